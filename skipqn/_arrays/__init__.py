@@ -1,0 +1,1 @@
+"""Array namespaces, random numbers and elementwise functions, for any array library."""

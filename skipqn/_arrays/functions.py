@@ -1,0 +1,93 @@
+"""Elementwise functions and reductions, written to make few passes over memory."""
+
+from collections.abc import Iterator
+
+import array_api_compat
+import numpy as np
+
+from .namespace import Array, Place, namespace
+
+# Work on this many numbers at a time, so that temporaries stay in the processor's cache.
+BLOCK_CELLS = 2**18
+
+
+def overwrite(function: str, x: Array) -> Array:
+    """Apply the named function to the temporary `x`, reusing its memory where possible."""
+    if isinstance(x, np.ndarray):
+        return getattr(np, function)(x, out=x)
+    return getattr(namespace(x), function)(x)
+
+
+def sigmoid(x: Array) -> Array:
+    """Return 1 / (1 + exp(-x)), several times faster than SciPy's `expit`."""
+    with np.errstate(over="ignore"):
+        y = overwrite("exp", -x)
+    y += 1.0
+    return overwrite("reciprocal", y)
+
+
+def softplus(x: Array) -> Array:
+    """Return log(1 + exp(x)), as (x + |x|) / 2 + log(1 + exp(-|x|))."""
+    y = namespace(x).abs(x)
+    tail = overwrite("log1p", overwrite("exp", -y))
+    y += x
+    y *= 0.5
+    y += tail
+    return y
+
+
+def logsumexp(x: Array, axis: int = -1) -> Array:
+    xp = namespace(x)
+    top = xp.max(x, axis=axis, keepdims=True)
+    return xp.log(xp.sum(overwrite("exp", x - top), axis=axis)) + xp.squeeze(top, axis=axis)
+
+
+def softmax(x: Array, axis: int = -1) -> Array:
+    xp = namespace(x)
+    y = overwrite("exp", x - xp.max(x, axis=axis, keepdims=True))
+    y /= xp.sum(y, axis=axis, keepdims=True)
+    return y
+
+
+def inner(x: Array, y: Array) -> Array:
+    """Return the sum of x * y, as a scalar that stays on the device."""
+    xp = namespace(x)
+    return xp.vecdot(xp.reshape(x, (-1,)), xp.reshape(y, (-1,)))
+
+
+def matmul(x: Array, y: Array) -> Array:
+    """Return x @ y. With few columns in y, BLAS computes the transpose twice as fast."""
+    if isinstance(x, np.ndarray) and y.shape[1] <= 16 and x.shape[1] > 64:
+        return np.ascontiguousarray((y.T @ x.T).T)
+    return x @ y
+
+
+def inverse(matrix: Array) -> Array:
+    if array_api_compat.is_torch_array(matrix):  # `inv` would wait for the device, to check it
+        return namespace(matrix).linalg.inv_ex(matrix)[0]
+    return namespace(matrix).linalg.inv(matrix)
+
+
+def at_most(x: Array, bound: float) -> Array:
+    return namespace(x).minimum(x, Place.of(x).full((), bound))
+
+
+def at_least(x: Array, bound: float) -> Array:
+    return namespace(x).maximum(x, Place.of(x).full((), bound))
+
+
+def as_type_of(x: Array, other: Array) -> Array:
+    return namespace(x).astype(x, other.dtype, copy=False)
+
+
+def with_ones(x: Array) -> Array:
+    """Append a column of ones."""
+    place = Place.of(x)
+    return place.xp.concat([x, place.full((x.shape[0], 1), 1.0)], axis=1)
+
+
+def blocks(n_rows: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:
+    """Split rows of this width into slices of about `cells` numbers."""
+    size = max(64, cells // max(width, 1))  # fewer rows than this slow matrix products down
+    for start in range(0, n_rows, size):
+        yield slice(start, min(start + size, n_rows))

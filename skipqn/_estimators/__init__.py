@@ -1,0 +1,1 @@
+"""scikit-learn's protocol: parameters, input and fitted attributes."""

@@ -1,0 +1,40 @@
+"""Give any fitted RBM, ours or scikit-learn's, the methods of ours."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.neural_network import BernoulliRBM
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from .encoders import BinaryEncoder
+from .fitted import FittedRBM
+
+
+def as_rbm(estimator: Any) -> FittedRBM:
+    """Return our estimator as it is, or a `BernoulliRBM`'s weights in one of ours."""
+    if not isinstance(estimator, FittedRBM | BernoulliRBM):
+        raise TypeError(f"Expected a skipqn estimator or a BernoulliRBM, got {type(estimator).__name__}.")
+    check_is_fitted(estimator)
+    if isinstance(estimator, FittedRBM):
+        return estimator
+    rbm = FittedRBM()
+    vars(rbm).update({name: value for name, value in vars(estimator).items() if name.endswith("_")})
+    rbm.visible, rbm.device = "binary", None
+    rbm._encoder = BinaryEncoder.unit(estimator.components_.shape[1])
+    rbm._seed, rbm._n_draws, rbm._log_z_cache = 0, 0, {}
+    rbm._typical_hidden = np.asarray(estimator.h_samples_) > 0.5
+    return rbm
+
+
+def final_rbm(estimator: Any, X: Any) -> tuple[FittedRBM, Any]:
+    """Return the RBM that ends a pipeline, and `X` as that RBM sees it."""
+    while isinstance(estimator, Pipeline):
+        estimator, X = estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X
+    return as_rbm(estimator), X
+
+
+def ends_in_rbm(estimator: Any) -> bool:
+    while isinstance(estimator, Pipeline):
+        estimator = estimator[-1]
+    return isinstance(estimator, FittedRBM | BernoulliRBM)

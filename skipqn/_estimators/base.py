@@ -1,0 +1,149 @@
+"""Fitting, which all four estimators share."""
+
+import time
+from abc import ABCMeta, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+from sklearn.callback import CallbackSupportMixin, with_callbacks
+
+from .._arrays.namespace import to_numpy
+from .._training.loop import Report, train
+from .._training.trainer import Trainer
+from . import memory, saving
+from .fitted import FittedRBM
+from .job import Job, prepare
+from .monitor import Monitor
+from .validation import check_parameters
+
+_KEPT_CHAINS, _MAX_HISTORY = 256, 1000
+_UNIT_ATTRIBUTES = "feature_range_", "precision_", "categories_"
+
+
+class BaseRBM(CallbackSupportMixin, FittedRBM, metaclass=ABCMeta):
+    """An RBM estimator that lacks only its parameters and its trainer."""
+
+    warm_start: bool
+    n_iter_no_change: int
+    verbose: int
+
+    @abstractmethod
+    def _trainer(self) -> Trainer: ...
+
+    @with_callbacks
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the model. An error leaves the estimator as it was; Ctrl-C keeps the work so far.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            NaN marks a missing value.
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(X, y, sample_weight, is_stream=False)
+
+    @with_callbacks
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Make one pass over a chunk of any size, carrying on from earlier calls.
+
+        The parameters are those of `fit`. `n_iter` and `early_stopping` have no effect here.
+        """
+        return self._fit(X, y, sample_weight, is_stream=True)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, *, is_stream: bool) -> Self:
+        started = time.perf_counter()
+        check_parameters(self.get_params(deep=False))
+        resumes = self.__sklearn_is_fitted__() and (is_stream or self.warm_start)
+        context = self._init_callback_context("partial_fit" if is_stream else "fit", max_subtasks=None)
+        before, report = dict(self.__dict__), None
+        try:
+            trainer = self._trainer()
+            job = prepare(self, trainer, X, sample_weight, resumes=resumes, is_stream=is_stream, started=started)
+            monitor = Monitor(job.data, job.held_out, self.n_iter_no_change, job.schedule, job.random)
+            arguments = {"estimator": self, "X": X, "y": y, "metadata": {"sample_weight": sample_weight}}
+
+            def attributes() -> dict[str, Any]:
+                assert report is not None
+                return self._attributes(job, monitor, report, before if resumes else {})
+
+            context.call_on_fit_task_begin(**arguments)
+            steps = train(trainer, job.state, job.data, job.spread, job.prior, job.schedule, job.exact, job.random)
+            task = None
+            # Overflow in a diverging fit is reported once, by the monitor.
+            with self._progress_bar() as bar, np.errstate(all="ignore"):
+                for report in steps:
+                    task = task or context.subcontext("pass").call_on_fit_task_begin(**arguments)
+                    if bar is not None:
+                        bar.update(int(100 * report.progress) - bar.n)
+                    if monitor.is_due(report):
+                        stop = monitor.record(report)
+                        stop |= task.call_on_fit_task_end(**arguments, reconstruction_attributes=attributes)
+                        task = None
+                        if stop:
+                            break
+                assert report is not None
+                monitor.check((monitor.best or report).state.average)
+        except BaseException as error:
+            if isinstance(error, KeyboardInterrupt) and report is not None:
+                monitor.record(report)
+                self._adopt(attributes())
+            else:
+                self.__dict__ = before
+            raise
+        self._adopt(attributes())
+        context.call_on_fit_task_end(**arguments, reconstruction_attributes={})
+        return self
+
+    def _attributes(self, job: Job, monitor: Monitor, report: Report, past: dict[str, Any]) -> dict[str, Any]:
+        """Return every attribute of the estimator as fitted so far."""
+        is_stream = job.schedule.is_stream
+        state = (monitor.best if monitor.best and monitor.is_over(report) else report).state
+        history, n_iter = monitor.history(), monitor.n_passes(report)
+        if is_stream and past:
+            n_iter += past["n_iter_"]
+            history["n_iter"] += past["n_iter_"]
+            history["time"] += past["history_"]["time"][-1]
+            thinning = 2 if len(past["history_"]["time"]) >= _MAX_HISTORY else 1
+            history = {k: np.append(past["history_"][k][::thinning], v) for k, v in history.items()}
+        return {
+            **job.encoder.attributes(state.average.at(job.home)),
+            **job.encoder.descriptions(),
+            "alpha_": job.prior.alpha,
+            "n_iter_": n_iter,
+            "history_": history,
+            "_seed": job.seed,
+            "_n_draws": past.get("_n_draws", 0),
+            "_typical_hidden": to_numpy(state.chains.h)[:_KEPT_CHAINS] > 0.5,
+            "_memory": memory.remember(state, job.spread, job.prior.n_rows, in_full=is_stream),
+            "_log_z_cache": {},
+            "_encoder": job.encoder,
+        }
+
+    def _adopt(self, attributes: dict[str, Any]) -> None:
+        kept = {name: value for name, value in self.__dict__.items() if name not in _UNIT_ATTRIBUTES}
+        self.__dict__ = kept | attributes
+
+    @contextmanager
+    def _progress_bar(self) -> Iterator[Any]:
+        if not self.verbose:
+            yield None
+            return
+        from tqdm.auto import tqdm
+
+        layout = "{l_bar}{bar}| [{elapsed}<{remaining}]"
+        with tqdm(total=100, desc=type(self).__name__, bar_format=layout) as bar:
+            yield bar
+
+    def __getstate__(self) -> dict[str, Any]:
+        return saving.to_saved(super().__getstate__())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(saving.from_saved(state))

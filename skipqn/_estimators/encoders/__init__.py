@@ -1,0 +1,10 @@
+"""Translate between the user's values and the statistics of each type of visible unit."""
+
+from .base import Encoder
+from .binary import BinaryEncoder
+from .categorical import CategoricalEncoder
+from .gaussian import GaussianEncoder
+
+ENCODERS: dict[str, type[Encoder]] = {
+    encoder.name: encoder for encoder in (BinaryEncoder, GaussianEncoder, CategoricalEncoder)
+}

@@ -1,0 +1,347 @@
+"""The methods of a fitted estimator."""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted
+
+from .._arrays.functions import BLOCK_CELLS, blocks, sigmoid
+from .._arrays.namespace import Array, Place, namespace, to_numpy
+from .._arrays.random import Random
+from .._arrays.sparse import dense, map_values
+from .._inference import chains, scores
+from .._inference.enumeration import Enumeration
+from .._inference.missing import Incomplete, Posterior
+from .._inference.partition import LogPartition, annealed_log_z, exact_log_z
+from .._model.rbm import RBM
+from .encoders import Encoder
+from .encoders.base import Rows, contains_nan, take_rows
+from .imputation import fill_array, fill_frame
+from .validation import COUNT, check_argument, check_weights
+
+_IMPUTATION_SWEEPS = 100
+
+
+class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Everything that an RBM estimator does with its weights.
+
+    The public attributes are the only copy of the weights, so edits to them take effect.
+    """
+
+    components_: Array
+    visible: str
+    device: str | None
+    _encoder: Encoder
+    _seed: int
+    _n_draws: int
+    _typical_hidden: Any
+    _log_z_cache: dict[str, tuple[Array, LogPartition]]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.array_api_support = True
+        tags.input_tags.categorical = self.visible == "categorical"
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_encoder" in self.__dict__
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.components_.shape[0]
+
+    def transform(self, X: Any) -> Array:
+        """Return the probability that each hidden unit is on.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            NaN marks a missing value.
+
+        Returns
+        -------
+        H : array of shape (n_samples, n_components)
+        """
+        X, home = self._read(X, "transform")
+        place = self._workplace(home)
+        weights, bias = self._encoder.hidden_layer(self, place)
+        skip, model = self._encoder.units.n_unlinked, None
+        out = home.xp.empty((X.shape[0], bias.shape[0]), dtype=home.dtype, device=home.device)
+        for where, rows in self._blocks(X, place):
+            field = (rows.v[:, skip:] if skip else rows.v) @ weights
+            field += bias
+            h = sigmoid(field)
+            if rows.missing is not None:
+                model = model or self._model(place)
+                h = _where_incomplete(model, rows, h, lambda posterior: posterior.h)
+            out[where, :] = home.array(h)
+        return out
+
+    def inverse_transform(self, X: Any) -> Array:
+        """Return the mean of the visible layer given the hidden one, in the input's own units.
+
+        Categorical columns give their most probable label.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_components)
+
+        Returns
+        -------
+        V : array of shape (n_samples, n_features)
+        """
+        check_is_fitted(self)
+        X = dense(check_array(X, accept_sparse="csr"))
+        if X.shape[1] != self._n_features_out:
+            raise ValueError(f"X has {X.shape[1]} columns, but the model has {self._n_features_out} components.")
+        home = self._home(X, "inverse_transform")
+        model = self._model(self._workplace(home))
+        parts = blocks(X.shape[0], model.visible.size)
+        return self._decoded((model.visible_mean(model.place.array(X[p, :])) for p in parts), home)
+
+    def score_samples(self, X: Any) -> Array:
+        """Return the normalised log-likelihood of each row, in nats.
+
+        A row of probabilities gets the expected log-likelihood of a draw from it. A row with
+        missing cells gets that of its observed part: exactly with at most 12 components, else as a
+        lower bound.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        log_likelihood : array of shape (n_samples,)
+        """
+
+        def score(model: RBM, rows: Rows) -> Array:
+            xp, value = model.place.xp, _log_observed(model, rows) - log_z().value
+            noise = map_values(model.visible.row_variance, rows.v)
+            if rows.missing is not None:
+                noise = noise * (1 - model.visible.spread(rows.missing))
+                value = xp.where(xp.all(rows.missing > 0, axis=1), xp.zeros_like(value), value)
+            return value + scores.draw_correction(model, rows.v, noise)
+
+        log_z = cache(self.log_partition)
+        return self._per_row(X, "score_samples", score)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the mean log-likelihood of the rows of `X`. `y` is ignored."""
+        values = to_numpy(self.score_samples(X)).astype(float)
+        return float(np.average(values, weights=check_weights(sample_weight, len(values))))
+
+    def free_energy(self, X: Any) -> Array:
+        """Return each row's free energy, -log p(row) - log Z, which needs no log Z."""
+        return -self._per_row(X, "free_energy", _log_observed)
+
+    def pseudo_likelihood(self, X: Any) -> Array:
+        """Return each row's sum, over all columns, of log p(cell | the row's other cells).
+
+        Missing cells are left out of the sum, and stand at their conditional means.
+        """
+
+        def score(model: RBM, rows: Rows) -> Array:
+            v = _where_incomplete(model, rows, dense(rows.v), lambda posterior: posterior.v)
+            return scores.pseudo_likelihood(model, v, rows.missing, range(model.visible.n_units))
+
+        return self._per_row(X, "pseudo_likelihood", score, keeps_sparse=False)
+
+    def log_partition(self, method: str = "auto") -> LogPartition:
+        """Return log Z. It is computed on first need, once for each set of weights.
+
+        Parameters
+        ----------
+        method : {"auto", "exact", "ais"}, default="auto"
+            "auto" is exact if the smaller layer has at most 2**20 states. Otherwise it uses
+            annealed importance sampling (AIS) in both directions.
+
+        Returns
+        -------
+        log_z : LogPartition
+            A named tuple with `value`, `standard_error`, `method`, `forward` and `reverse`.
+        """
+        check_is_fitted(self)
+        check_argument("method", method, ["auto", "exact", "ais"])
+        model = self._model(self._workplace(Place.of(self.components_)).double)
+        if method == "auto":
+            method = "exact" if Enumeration(model).is_feasible else "ais"
+        theta, log_z = self._log_z_cache.get(method, (None, None))
+        if log_z is None or not np.array_equal(theta, to_numpy(model.theta)):
+            if method == "exact":
+                log_z = exact_log_z(model)
+            else:
+                log_z = annealed_log_z(model, self._starts(model), self._seed)
+            self._log_z_cache[method] = to_numpy(model.theta), log_z
+        return log_z
+
+    def sample(self, n_samples: int = 1) -> Array:
+        """Draw rows from the model, in the input's own units. Each call gives new draws.
+
+        They are exact and independent where log Z is exact. Otherwise they come from Markov chains
+        that continue those of training.
+
+        Returns
+        -------
+        X : array of shape (n_samples, n_features)
+        """
+        check_is_fitted(self)
+        check_argument("n_samples", n_samples, [COUNT])
+        home = Place.of(self.components_)
+        place = self._workplace(home)
+        if (enumeration := Enumeration(self._model(place.double))).is_feasible:
+            v = enumeration.sample(n_samples, self._random(place.double))
+        else:
+            model = self._model(place.single)
+            v = chains.sample(model, self._starts(model), n_samples, self._random(place.single))
+        return self._decoded([v], home)
+
+    def gibbs(self, v: Any, n_steps: int = 1) -> Array:
+        """Take Gibbs steps from the rows of `v`. Each call gives new draws.
+
+        Returns
+        -------
+        v_new : array of shape (n_samples, n_features)
+        """
+        X, home = self._read(v, "gibbs")
+        check_argument("n_steps", n_steps, [COUNT])
+        model = self._model(self._workplace(home).single)
+        random = self._random(model.place)
+
+        def move(rows: Rows) -> Array:
+            start = _where_incomplete(model, rows, rows.v, lambda posterior: posterior.v)
+            return chains.gibbs(model, start, n_steps, random)
+
+        parts = self._blocks(X, model.place, keeps_sparse=False)
+        return self._decoded((move(rows) for _, rows in parts), home)
+
+    def impute(self, X: Any, *, draw: bool = False) -> Any:
+        """Fill each missing cell from the model, given the rest of its row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
+        draw : bool, default=False
+            If False, give the conditional mean, or a categorical column's most probable label.
+            If True, draw the cells, anew in each call, as multiple imputation needs.
+
+        Returns
+        -------
+        X_filled : of the type and shape of `X`
+            A copy, in which observed cells are unchanged.
+        """
+        numbers, home = self._read(X, "impute")
+        is_frame = nw.dependencies.is_into_dataframe(X)
+        X = X if is_frame else self._encoder.validate(self, X, reset=False)
+        index = _incomplete_rows(numbers)
+        if not len(index):
+            return nw.from_native(X).clone().to_native() if is_frame else copy.deepcopy(X)
+        numbers = dense(take_rows(numbers, index))
+        model = self._model(self._workplace(home).single if draw else self._workplace(home))
+        random = self._random(model.place) if draw else None
+
+        def fill(rows: Rows) -> Array:
+            incomplete = Incomplete(model, rows.v, rows.missing)
+            return incomplete.draw(random, _IMPUTATION_SWEEPS) if random else incomplete.posterior().v
+
+        values = self._decoded((fill(rows) for _, rows in self._blocks(numbers, model.place)), home)
+        missing = namespace(numbers).isnan(numbers)
+        if is_frame:
+            return fill_frame(X, index, missing, values, are_labels=self.visible == "categorical")
+        return fill_array(X, index, missing, values)
+
+    def _model(self, place: Place) -> RBM:
+        return self._encoder.model(self, place)
+
+    def _starts(self, model: RBM) -> Array:
+        return model.place.array(self._typical_hidden)
+
+    def _random(self, place: Place) -> Random:
+        """Return a new stream, apart from those of training and log Z."""
+        self._n_draws += 1
+        return Random(place, self._seed, 2, self._n_draws)
+
+    def _read(self, X: Any, method: str) -> tuple[Array, Place]:
+        """Return the input as numbers, and the place where its results belong."""
+        check_is_fitted(self)
+        X = self._encoder.validate(self, X, reset=False)
+        return self._encoder.numbers(X), self._home(X, method)
+
+    def _home(self, X: Any, method: str) -> Place:
+        home, fitted = result_place(X), Place.of(self.components_)
+        if fitted.xp is not np and (home.xp, home.device) != (fitted.xp, fitted.device):
+            raise ValueError(
+                f"Inputs passed to {type(self).__name__}.{method}() must use the same namespace "
+                "and the same device as those passed to fit()."
+            )
+        return home
+
+    def _workplace(self, home: Place) -> Place:
+        """Return where to compute. A model stays usable on a machine that lacks its device."""
+        if self.device is None:
+            return home
+        try:
+            place = Place.named(self.device)
+        except ValueError:
+            return home
+        return place.single if home.dtype == home.xp.float32 else place.double
+
+    def _blocks(self, X: Array, place: Place, *, keeps_sparse: bool = True) -> Iterator[tuple[slice, Rows]]:
+        width = self._encoder.units.size
+        if keeps_sparse and sparse.issparse(X) and self._encoder.keeps_zeros and not contains_nan(X):
+            width = X.nnz // X.shape[0] if place.xp is np else width
+        cells = BLOCK_CELLS * (64 if place.is_accelerator else 2)
+        for where in blocks(X.shape[0], width + self._n_features_out, cells):
+            yield where, self._encoder.rows(X if where == slice(0, X.shape[0]) else X[where, :], place)
+
+    def _per_row(
+        self, X: Any, method: str, score: Callable[[RBM, Rows], Array], *, keeps_sparse: bool = True
+    ) -> Array:
+        X, home = self._read(X, method)
+        model = self._model(self._workplace(home).double)
+        parts = self._blocks(X, model.place, keeps_sparse=keeps_sparse)
+        return home.array(model.place.xp.concat([score(model, r) + r.log_offset for _, r in parts]))
+
+    def _decoded(self, parts: Iterable[Array], home: Place) -> Array:
+        exact = (self._encoder.decode(home.double.array(v)) for v in parts)
+        return self._encoder.labels(home.xp.concat([home.array(values) for values in exact]))
+
+
+def result_place(X: Any) -> Place:
+    """Return the place of results for validated input: float32 stays, all else gives float64."""
+    if isinstance(X, nw.DataFrame):
+        return Place().double
+    place = Place(dtype=X.dtype) if sparse.issparse(X) else Place.of(X)
+    return place if place.dtype == place.xp.float32 else place.double
+
+
+def _incomplete_rows(X: Array) -> np.ndarray:
+    if not contains_nan(X):
+        return np.empty(0, np.int64)
+    marks = map_values(lambda x: namespace(x).isnan(x), X)
+    return np.flatnonzero(marks.sum(axis=1) if sparse.issparse(X) else to_numpy(namespace(X).any(marks, axis=1)))
+
+
+def _where_incomplete(model: RBM, rows: Rows, complete: Array, pick: Callable[[Posterior], Array]) -> Array:
+    """Replace the results `complete` in the rows that have missing cells."""
+    if rows.missing is None:
+        return complete
+    place, xp = model.place, model.place.xp
+    is_incomplete = xp.any(rows.missing > 0, axis=1)
+    index = xp.nonzero(is_incomplete)[0]
+    subset = Incomplete(model, xp.take(rows.v, index, axis=0), xp.take(rows.missing, index, axis=0))
+    rank = xp.cumulative_sum(xp.astype(is_incomplete, xp.int64)) + (complete.shape[0] - 1)
+    source = xp.where(is_incomplete, rank, place.arange(0, complete.shape[0]))
+    return xp.take(xp.concat([complete, pick(subset.posterior())]), source, axis=0)
+
+
+def _log_observed(model: RBM, rows: Rows) -> Array:
+    return _where_incomplete(model, rows, model.log_visible(rows.v), lambda p: p.log_observed)

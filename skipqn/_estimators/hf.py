@@ -1,0 +1,68 @@
+"""The HFRBM estimator."""
+
+from typing import Any
+
+from .._training.completion import Completion
+from .._training.hf import HF
+from .base import BaseRBM
+from .docstrings import documented
+
+
+@documented
+class HFRBM(BaseRBM):
+    """Restricted Boltzmann machine, trained by Hessian-free optimisation of the likelihood.
+
+    The likelihood's Hessian is indefinite, so conjugate gradients stop at negative curvature, and
+    the damping adapts to how well each step was predicted.
+    """
+
+    def __init__(
+        self,
+        n_components: int = 256,
+        *,
+        visible: str = "binary",
+        alpha: float | str = "auto",
+        sparsity: float | None = None,
+        n_iter: int | str = "auto",
+        batch_size: int | str | None = "auto",
+        max_time: float | None = None,
+        max_cg_iter: int | str = "auto",
+        tol: float = 0.1,
+        expectation: str = "auto",
+        n_gibbs_steps: int = 1,
+        feature_range: Any = None,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        warm_start: bool = False,
+        device: str | None = None,
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.visible = visible
+        self.alpha = alpha
+        self.sparsity = sparsity
+        self.n_iter = n_iter
+        self.batch_size = batch_size
+        self.max_time = max_time
+        self.max_cg_iter = max_cg_iter
+        self.tol = tol
+        self.expectation = expectation
+        self.n_gibbs_steps = n_gibbs_steps
+        self.feature_range = feature_range
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.warm_start = warm_start
+        self.device = device
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def _trainer(self) -> HF:
+        return HF(
+            Completion(sparsity=self.sparsity, keep_rows=True),
+            self.n_gibbs_steps,
+            None if isinstance(self.max_cg_iter, str) else self.max_cg_iter,
+            self.tol,
+        )

@@ -1,0 +1,71 @@
+"""The IPRBM estimator."""
+
+from typing import Any
+
+from .._training.completion import Completion
+from .._training.first_order import FirstOrder
+from .base import BaseRBM
+from .docstrings import documented
+
+
+@documented
+class IPRBM(BaseRBM):
+    """Restricted Boltzmann machine, trained by iterative projection with gradient steps.
+
+    Each step completes a batch with its hidden units, and then fits the completed rows by a few
+    steps of contrastive divergence that start at them.
+    """
+
+    def __init__(
+        self,
+        n_components: int = 256,
+        *,
+        visible: str = "binary",
+        alpha: float | str = "auto",
+        sparsity: float | None = None,
+        n_iter: int | str = "auto",
+        batch_size: int | str | None = "auto",
+        max_time: float | None = None,
+        learning_rate: float = 0.1,
+        completion: str = "mean",
+        max_sub_iter: int = 2,
+        expectation: str = "auto",
+        n_gibbs_steps: int = 1,
+        feature_range: Any = None,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        warm_start: bool = False,
+        device: str | None = None,
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.visible = visible
+        self.alpha = alpha
+        self.sparsity = sparsity
+        self.n_iter = n_iter
+        self.batch_size = batch_size
+        self.max_time = max_time
+        self.learning_rate = learning_rate
+        self.completion = completion
+        self.max_sub_iter = max_sub_iter
+        self.expectation = expectation
+        self.n_gibbs_steps = n_gibbs_steps
+        self.feature_range = feature_range
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.warm_start = warm_start
+        self.device = device
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def _trainer(self) -> FirstOrder:
+        return FirstOrder(
+            Completion(sample=self.completion == "sample", sparsity=self.sparsity, keep_rows=True),
+            self.n_gibbs_steps,
+            self.learning_rate,
+            self.max_sub_iter,
+            persistent=False,
+        )

@@ -1,0 +1,84 @@
+"""The IPQNRBM estimator."""
+
+from typing import Any
+
+from .._training.completion import Completion
+from .._training.ipqn import IPQN
+from .base import BaseRBM
+from .docstrings import documented
+
+
+@documented
+class IPQNRBM(BaseRBM):
+    """Restricted Boltzmann machine, trained by iterative projection with Newton steps.
+
+    Each step completes a batch with its hidden units, and then takes a damped Newton step on the
+    convex problem that is left. Curvature sets the step's length, so there is no learning rate.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from skipqn import IPQNRBM
+    >>> X = load_digits().data
+    >>> IPQNRBM(n_components=16, random_state=0).fit_transform(X).shape
+    (1797, 16)
+    """
+
+    def __init__(
+        self,
+        n_components: int = 256,
+        *,
+        visible: str = "binary",
+        alpha: float | str = "auto",
+        sparsity: float | None = None,
+        n_iter: int | str = "auto",
+        batch_size: int | str | None = "auto",
+        max_time: float | None = None,
+        completion: str = "mean",
+        step: str = "auto",
+        max_sub_iter: int = 1,
+        max_cg_iter: int | str = "auto",
+        tol: float = 0.1,
+        expectation: str = "auto",
+        n_gibbs_steps: int = 1,
+        feature_range: Any = None,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        warm_start: bool = False,
+        device: str | None = None,
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.visible = visible
+        self.alpha = alpha
+        self.sparsity = sparsity
+        self.n_iter = n_iter
+        self.batch_size = batch_size
+        self.max_time = max_time
+        self.completion = completion
+        self.step = step
+        self.max_sub_iter = max_sub_iter
+        self.max_cg_iter = max_cg_iter
+        self.tol = tol
+        self.expectation = expectation
+        self.n_gibbs_steps = n_gibbs_steps
+        self.feature_range = feature_range
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.warm_start = warm_start
+        self.device = device
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def _trainer(self) -> IPQN:
+        return IPQN(
+            Completion(sample=self.completion == "sample", sparsity=self.sparsity),
+            self.n_gibbs_steps,
+            self.max_sub_iter,
+            None if isinstance(self.max_cg_iter, str) else self.max_cg_iter,
+            self.tol,
+            unit_step=self.step == "unit",
+        )

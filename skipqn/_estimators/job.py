@@ -1,0 +1,139 @@
+"""Turn an estimator's parameters and the user's data into a job for the training loop."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._arrays.namespace import Array, Place
+from .._arrays.random import Random
+from .._inference.enumeration import Enumeration
+from .._model.rbm import RBM
+from .._training.dataset import Dataset
+from .._training.loop import is_deterministic
+from .._training.prior import Prior, default_alpha
+from .._training.schedule import Schedule
+from .._training.spread import Spread
+from .._training.state import State
+from .._training.trainer import Trainer
+from . import memory
+from .encoders import ENCODERS, Encoder
+from .encoders.base import contains_nan, take_rows
+from .fitted import result_place
+from .validation import check_weights, draw_seed
+
+# Enumeration pays while its table has at most this many cells, and few states for each row.
+AUTO_EXACT_CELLS, AUTO_STATES_PER_ROW = 2**18, 2
+_AUTO_WHOLE_CELLS = 2**21
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that one call of `fit` or `partial_fit` needs. `home` is where its results belong."""
+
+    encoder: Encoder
+    data: Dataset
+    held_out: Dataset | None
+    spread: Spread
+    prior: Prior
+    schedule: Schedule
+    exact: bool
+    state: State
+    random: Random
+    seed: int
+    home: Place
+
+
+def prepare(
+    estimator: Any, trainer: Trainer, X: Any, sample_weight: Any, *, resumes: bool, is_stream: bool, started: float
+) -> Job:
+    previous = _check_resumable(estimator) if resumes else None
+    kind = ENCODERS[estimator.visible]
+    X = kind.validate(estimator, X, reset=not resumes)
+    weights, home = check_weights(sample_weight, X.shape[0]), result_place(X)
+    encoder = kind.learn(X, weights, previous, estimator.feature_range)
+    place = home.single if estimator.device is None else Place.named(estimator.device).single
+    exact = _is_exact(estimator, trainer, encoder, place)
+    data = _dataset(encoder, encoder.numbers(X), weights, place)
+    if estimator.expectation == "auto":
+        n_states = min(data.units.n_states, 2**estimator.n_components)
+        exact = exact and not is_stream and n_states <= AUTO_STATES_PER_ROW * max(len(data.index), 32)
+
+    seed = estimator._seed if resumes else draw_seed(estimator.random_state)
+    past = estimator._memory if resumes else {"n_steps": 0, "rows_drawn": 0}
+    held_out = None
+    if estimator.early_stopping and not is_stream:
+        data, held_out = data.split(estimator.validation_fraction, np.random.default_rng(seed))
+
+    batch_size = estimator.batch_size
+    is_small = len(data.index) * data.units.size <= _AUTO_WHOLE_CELLS
+    is_noiseless = not data.is_random and trainer.completion.is_exact
+    if batch_size == "auto" and exact and is_small and is_noiseless and trainer.is_second_order:
+        batch_size = "auto" if is_stream else None
+    schedule = Schedule.plan(
+        data,
+        estimator.n_components,
+        n_iter=estimator.n_iter,
+        batch_size=batch_size,
+        max_time=estimator.max_time,
+        started=started,
+        is_stream=is_stream,
+    )
+    if is_deterministic(trainer, data, schedule, exact):
+        data = replace(data, place=place.double)  # a line search must see small differences
+        held_out = held_out and replace(held_out, place=place.double)
+    random = Random(data.place, seed, 1, past["n_steps"], int(past["rows_drawn"]))
+
+    spread, n_rows = data.spread, data.total
+    if previous is None:
+        state = State.initial(data, estimator.n_components, random)
+    else:
+        model = estimator._model(data.place)
+        if (entries := encoder.inherited(previous)) is not None:
+            past, model = memory.grown(past, model, encoder.units, entries)
+        state = memory.resume(past, model, estimator._typical_hidden, random)
+        if is_stream:
+            spread, n_rows = Spread(**past["spread"]).merged(spread, data.units), n_rows + past["n_rows"]
+            fitted = Place.of(estimator.components_)
+            home = home.single if fitted.dtype == fitted.xp.float32 else home.double
+        else:
+            state = State(model, model, state.chains, state.activity, rows_drawn=state.rows_drawn)
+    alpha = default_alpha(spread) if estimator.alpha == "auto" else float(estimator.alpha)
+    prior = Prior(alpha, n_rows)
+    return Job(encoder, data, held_out, spread, prior, schedule, exact, state, random, seed, home)
+
+
+def _check_resumable(estimator: Any) -> Encoder:
+    fitted = {"n_components": estimator.components_.shape[0], "visible": estimator._encoder.name}
+    for name, value in fitted.items():
+        if getattr(estimator, name) != value:
+            raise ValueError(
+                f"{name} is now {getattr(estimator, name)!r}, but the model was fitted with "
+                f"{value!r}. Call fit with warm_start=False."
+            )
+    return estimator._encoder
+
+
+def _is_exact(estimator: Any, trainer: Trainer, encoder: Encoder, place: Place) -> bool:
+    """Return whether the model's size suits enumeration. Refuse a request past its limits."""
+    if estimator.expectation == "sample":
+        return False
+    shape = encoder.units.size + 1, estimator.n_components + 1
+    enumeration = Enumeration(RBM(encoder.units, np.broadcast_to(0.0, shape)))
+    if estimator.expectation == "exact":
+        enumeration.check(training=True)
+        return True
+    is_cheap = enumeration.n_states * enumeration.other.size <= AUTO_EXACT_CELLS
+    return is_cheap and trainer.is_second_order and not place.is_accelerator
+
+
+def _dataset(encoder: Encoder, X: Array, weights: np.ndarray, place: Place) -> Dataset:
+    has_missing = contains_nan(X)
+    if not sparse.issparse(X):
+        X = place.move(X)
+
+    def read(index: Array) -> tuple[Array, Array | None]:
+        return encoder.statistics(take_rows(X, index), place, has_missing)
+
+    return Dataset.scan(read, encoder.units, place, weights)

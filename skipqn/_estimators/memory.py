@@ -1,0 +1,70 @@
+"""Training state as plain arrays, from which a later call carries on."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from .._arrays.namespace import to_numpy
+from .._arrays.random import Random
+from .._inference.chains import Chains
+from .._model.rbm import RBM
+from .._model.units import Units
+from .._training.preconditioner import Moments
+from .._training.spread import Spread
+from .._training.state import State
+
+Memory = dict[str, Any]
+_LAYERS = "visible_moments", "hidden_moments"
+# A new category starts this far below its column's rarest one.
+_NEW_ENTRY_GAP = 1.0
+
+
+def remember(state: State, spread: Spread, n_rows: float, *, in_full: bool) -> Memory:
+    """Keep the totals. `in_full` also keeps what spares a stream's next chunk a cold start."""
+    memory = {
+        "activity": to_numpy(state.activity),
+        "n_steps": state.n_steps,
+        "rows_drawn": state.rows_drawn,
+        "n_rows": n_rows,
+        "spread": asdict(spread),
+    }
+    if in_full:
+        memory["lead"] = to_numpy(state.model.theta - state.average.theta)
+        memory["control"] = None if state.control is None else float(state.control)
+        for name, moments in zip(_LAYERS, state.moments or (), strict=False):
+            memory[name] = {key: to_numpy(value) for key, value in vars(moments).items()}
+    return memory
+
+
+def resume(memory: Memory, average: RBM, hidden: np.ndarray, random: Random) -> State:
+    place = random.place
+    model = average.moved(place.array(memory["lead"])) if "lead" in memory else average
+    moments = [
+        Moments(**{key: place.array(value) for key, value in memory[name].items()})
+        for name in _LAYERS
+        if name in memory
+    ]
+    return State(
+        model,
+        average,
+        Chains.from_hidden(model, place.array(hidden), random),
+        place.array(memory["activity"]),
+        (moments[0], moments[1]) if moments else None,
+        None if memory.get("control") is None else place.full((), memory["control"]),
+        n_steps=memory["n_steps"],
+        rows_drawn=memory["rows_drawn"],
+    )
+
+
+def grown(memory: Memory, model: RBM, units: Units, entries: np.ndarray) -> tuple[Memory, RBM]:
+    """Make room for new entries of the statistic. The old ones move to `entries`."""
+    old, spread = to_numpy(model.theta), memory["spread"]
+    theta = np.zeros((units.size + 1, old.shape[1]), old.dtype)
+    theta[:-1, -1] = old[:-1, -1].min() - _NEW_ENTRY_GAP
+    theta[entries], theta[-1] = old[:-1], old[-1]
+    count, mean = np.full(units.size, spread["count"].max()), np.zeros(units.size)
+    count[entries], mean[entries] = spread["count"], spread["mean"]
+    memory = {key: value for key, value in memory.items() if key not in ("lead", *_LAYERS)}
+    memory["spread"] = spread | {"count": count, "mean": mean}
+    return memory, RBM(units, model.place.array(theta))

@@ -1,0 +1,1 @@
+"""Expectations, samples, log Z and conditionals of a fixed model."""

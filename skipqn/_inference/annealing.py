@@ -1,0 +1,90 @@
+"""Annealed importance sampling between independent units and the model."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp
+
+from .._arrays.namespace import Array, to_numpy
+from .._arrays.random import Random
+from .._model.rbm import RBM
+from .chains import Chains
+
+
+@dataclass(frozen=True, eq=False)
+class Base:
+    """Independent units with these fields, each of shape (1, size of its layer)."""
+
+    visible: Array
+    hidden: Array
+
+    @classmethod
+    def matching(cls, model: RBM, v: Array, h: Array, blur: float) -> "Base":
+        """Match the mean of the rows of `v` and `h`, mixed with a share `blur` of noise."""
+        xp = model.place.xp
+        fields = [
+            units.field((1 - blur) * xp.mean(x, axis=0) + blur * units.neutral(model.place))
+            for units, x in ((model.visible, v), (model.hidden, h))
+        ]
+        return cls(*fields)
+
+    def log_z(self, model: RBM) -> float:
+        visible = model.visible.log_normalizers(self.visible)
+        hidden = model.hidden.log_normalizers(self.hidden)
+        return float(to_numpy(visible).sum(dtype=float) + to_numpy(hidden).sum(dtype=float))
+
+    def draw(self, model: RBM, size: int, random: Random) -> Chains:
+        zeros = model.place.full((size, 1), 0.0)
+        v = model.visible.draw(self.visible + zeros, random)
+        return Chains(v, model.hidden.draw(self.hidden + zeros, random))
+
+    def log_prob(self, model: RBM, chains: Chains) -> np.ndarray:
+        energy = chains.v @ self.visible[0, :] + chains.h @ self.hidden[0, :]
+        return to_numpy(energy) - self.log_z(model)
+
+
+def anneal(
+    model: RBM, base: Base, chains: Chains, path: np.ndarray, random: Random
+) -> tuple[Chains, np.ndarray]:
+    """Move chains through the models with parameters (1 - β) base + β model.
+
+    Parameters
+    ----------
+    path : ndarray of shape (n_steps + 1, n_chains)
+        Each chain's values of β, so that both directions share their matrix products.
+
+    Returns
+    -------
+    chains : Chains
+    log_weights : ndarray of shape (n_chains,)
+        The weights' mean estimates Z at the end of the path over Z at its start.
+    """
+    place, hidden = model.place, model.hidden
+    xp, betas = place.xp, place.array(path)
+    visible_gap = model.visible_bias - base.visible[0, :]
+    hidden_gap = model.hidden_bias - base.hidden[0, :]
+    weights = xp.asarray(model.weights + 0.0)  # contiguous
+    v, h, log_weights = chains.v, chains.h, place.double.full(path.shape[1], 0.0)
+    for step in range(1, path.shape[0]):
+        old, new = betas[step - 1, :, None], betas[step, :, None]
+        gap = v @ weights
+        gap += hidden_gap
+        field = base.hidden + new * gap
+        change = hidden.log_normalizers(field)
+        change -= hidden.log_normalizers(base.hidden + old * gap)
+        log_weights += xp.sum(change, axis=1) + (new - old)[:, 0] * (v @ visible_gap)
+        # The weights sum h out, so h needs a fresh draw.
+        h = hidden.draw(field, random)
+        field = (new * h) @ weights.T
+        field += new * visible_gap + base.visible
+        v = model.visible.move(field, v, random)
+    return Chains(v, h), to_numpy(log_weights)
+
+
+def log_mean(log_weights: np.ndarray) -> tuple[float, float]:
+    """Return the logarithm of the weights' mean, and its standard error."""
+    value = float(logsumexp(log_weights)) - math.log(len(log_weights))
+    if value == -math.inf:
+        return value, 0.0
+    return value, float(np.exp(log_weights - value).std(ddof=1)) / math.sqrt(len(log_weights))

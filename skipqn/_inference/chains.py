@@ -1,0 +1,65 @@
+"""Markov chains whose stationary distribution is the model's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._arrays.namespace import Array, namespace
+from .._arrays.random import Random
+from .._model.rbm import RBM
+from .states import States
+
+_BURN_IN, _THINNING, _MAX_CHAINS = 200, 10, 500
+
+
+@dataclass(frozen=True, eq=False)
+class Chains:
+    """The joint states (v, h) of parallel chains, one in each row."""
+
+    v: Array
+    h: Array
+
+    @classmethod
+    def from_hidden(cls, model: RBM, h: Array, random: Random) -> "Chains":
+        return cls(model.visible.draw(model.visible_field(h), random), h)
+
+    def resized(self, size: int) -> "Chains":
+        """Drop the last chains, or repeat the first ones."""
+        if size == self.h.shape[0]:
+            return self
+        return Chains(cycle(self.v, size), cycle(self.h, size))
+
+    def advance(self, model: RBM, n_sweeps: int, random: Random) -> tuple["Chains", States]:
+        """Move each layer `n_sweeps` times. Return the chains, also as weighted states."""
+        v, h = self.v, self.h
+        for _ in range(n_sweeps):
+            v = model.visible.move(model.visible_field(h), v, random)
+            field = model.hidden_field(v)
+            h = model.hidden.move(field, h, random)
+        weights = model.place.full(h.shape[0], 1 / h.shape[0])
+        return Chains(v, h), States(model, v, model.hidden.mean(field), weights)
+
+
+def cycle(rows: Array, size: int) -> Array:
+    """Repeat or cut `rows` to `size` rows."""
+    return namespace(rows).tile(rows, (-(-size // rows.shape[0]), 1))[:size, :]
+
+
+def gibbs(model: RBM, v: Array, n_steps: int, random: Random) -> Array:
+    """Draw h given v, then v given h, `n_steps` times."""
+    for _ in range(n_steps):
+        h = model.hidden.draw(model.hidden_field(v), random)
+        v = model.visible.draw(model.visible_field(h), random)
+    return v
+
+
+def sample(model: RBM, starts: Array, n_samples: int, random: Random) -> Array:
+    """Draw visible states from chains that start at hidden states typical of the model."""
+    xp, size = model.place.xp, min(n_samples, _MAX_CHAINS)
+    order = model.place.move(np.resize(random.host.permutation(starts.shape[0]), size))
+    chains = Chains.from_hidden(model, xp.take(starts, order, axis=0), random)
+    draws = []
+    for done in range(0, n_samples, size):
+        chains, _ = chains.advance(model, _THINNING if done else _BURN_IN, random)
+        draws.append(chains.v)
+    return xp.concat(draws)[:n_samples, :]

@@ -1,0 +1,1 @@
+"""Unit types, parameters and free energy."""

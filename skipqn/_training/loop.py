@@ -1,0 +1,149 @@
+"""The training loop that all trainers share."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from .._arrays.namespace import Array
+from .._arrays.random import Random
+from .._inference.chains import Chains
+from .._inference.enumeration import Enumeration
+from .._inference.states import Ensemble
+from .._model.rbm import RBM
+from .completion import Completed, draw_states
+from .dataset import Block, Dataset, RowStream
+from .preconditioner import Preconditioner
+from .prior import Prior
+from .schedule import Schedule
+from .spread import Spread
+from .state import State
+from .trainer import Step, Trainer
+from .upkeep import moments_are_due, with_jumps, with_new_moments
+
+MIN_CHAINS = 64
+NOISY_DAMPING, EXACT_DAMPING = (1.05, 0.05), (0.1, 0.02)
+AVERAGE = 12
+
+
+@dataclass(frozen=True)
+class Report:
+    """Where a fit stands after a step."""
+
+    state: State
+    rows_done: float
+    batch_size: int
+    progress: float
+
+
+def is_deterministic(trainer: Trainer, data: Dataset, schedule: Schedule, exact: bool) -> bool:
+    """Whether every step sees the penalised likelihood itself, with no noise."""
+    is_whole = schedule.whole_set and not schedule.is_stream
+    return exact and is_whole and not data.is_random and trainer.completion.is_exact
+
+
+def train(
+    trainer: Trainer,
+    state: State,
+    data: Dataset,
+    spread: Spread,
+    prior: Prior,
+    schedule: Schedule,
+    exact: bool,
+    random: Random,
+) -> Iterator[Report]:
+    """Take steps until the schedule ends, and report after each."""
+    deterministic = is_deterministic(trainer, data, schedule, exact)
+    damping = _damping(spread, data.units.size, deterministic) if trainer.is_second_order else None
+    stream, rows_done, progress = RowStream(data, random.host), 0.0, 0.0
+    precondition = None
+
+    # A line search ends on the model that the next step starts from.
+    @lru_cache(maxsize=2)
+    def enumerate_(model: RBM) -> tuple[Ensemble, Array]:
+        return Enumeration(model).ensemble()
+
+    @lru_cache(maxsize=2)
+    def complete(model: RBM) -> Completed:
+        return trainer.completion(model, data.whole(), state.activity, random, score=True)[0]
+
+    while progress < 1:
+        size = schedule.batch_size(state.rows_drawn)
+        batch, n_rows, share = _next_batch(data, stream, schedule, size, rows_done)
+        if deterministic:
+            completed = complete(state.model)
+        else:
+            batch = draw_states(state.model, batch, random) if data.is_random else batch
+            completed, use = trainer.completion(state.model, batch, state.activity, random, score=False)
+            activity = state.activity + min(1.0, n_rows / 100) * (use - state.activity)
+            state = replace(state, activity=activity)
+        if not exact:
+            state = replace(state, chains=state.chains.resized(max(size, MIN_CHAINS)))
+
+            if trainer.keeps_chains:
+                state = with_jumps(state, completed.blocks[0], random)
+        if is_due := moments_are_due(state):
+            options = {"uses_chains": not exact, "whitens": trainer.is_second_order}
+            state = with_new_moments(state, completed.blocks[0], random=random, **options)
+        if is_due or precondition is None:
+            assert state.moments is not None
+            precondition = Preconditioner(state.model, *state.moments, damping)
+
+        step = Step(
+            completed,
+            prior,
+            precondition,
+            enumerate_ if exact else None,
+            complete if deterministic else None,
+            1.0 if deterministic else share * schedule.pace(progress),
+            random,
+        )
+        state = trainer.advance(state, step)
+        rows_done += n_rows
+        progress = 1.0 if state.converged and schedule.may_stop else schedule.progress(rows_done)
+        state = replace(
+            state,
+            average=_average(state, progress) if trainer.averages and not deterministic else state.model,
+            n_steps=state.n_steps + 1,
+            rows_drawn=state.rows_drawn + n_rows,
+        )
+        if exact and progress == 1:
+            h = _exact_hidden_states(enumerate_(state.average)[0], random)
+            state = replace(state, chains=Chains.from_hidden(state.average, h, random))
+        yield Report(state, rows_done, n_rows, progress)
+
+
+def _damping(spread: Spread, size: int, deterministic: bool) -> tuple[float, float]:
+    """Return what to add to each layer's covariance. Noise needs more, and sparse data less."""
+    if deterministic:
+        return EXACT_DAMPING
+    variance = (spread.variance + spread.draw_variance) / size
+    return NOISY_DAMPING[0] * max(variance, 1e-3) ** 0.5, NOISY_DAMPING[1]
+
+
+def _next_batch(
+    data: Dataset, stream: RowStream, schedule: Schedule, size: int, rows_done: float
+) -> tuple[Iterable[Block], int, float]:
+    """Return a batch, its number of rows, and the share of a full step that it earns."""
+    if schedule.whole_set:
+        return data.whole(), data.pass_length, 1.0
+    wanted = size if schedule.is_stream or data.is_random else min(size, data.pass_length)
+    n_rows = int(min(wanted, schedule.n_rows - rows_done))
+    is_whole = n_rows >= len(data.index) and not data.is_random
+    return data.whole() if is_whole else stream.take(n_rows), n_rows, n_rows / wanted
+
+
+def _average(state: State, progress: float) -> RBM:
+    """Move the average towards the iterate, so that it spans about the last eighth of the fit."""
+    period = 4 if state.n_steps > 64 and progress < 1 else 1
+    if state.n_steps % period:
+        return state.average
+    theta = state.model.theta - state.average.theta
+    theta *= period * AVERAGE / (state.n_steps + AVERAGE)
+    theta += state.average.theta
+    return RBM(state.model.visible, theta)
+
+
+def _exact_hidden_states(ensemble: Ensemble, random: Random) -> Array:
+    xp = random.place.xp
+    index = random.choice(xp.concat([block.weights for block in ensemble.blocks]), MIN_CHAINS)
+    return random.bernoulli(xp.take(xp.concat([block.h for block in ensemble.blocks]), index, axis=0))

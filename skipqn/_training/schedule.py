@@ -1,0 +1,112 @@
+"""How long a fit runs, and how large its batches are."""
+
+import math
+import time
+from dataclasses import dataclass
+
+from .dataset import Dataset
+
+FIRST_BATCH, GROWTH = 300, 0.6
+MAX_BATCH = 4096
+_MAX_BATCH_CELLS = 2**23
+FINAL_PACE, HOLD = 0.07, 0.3
+STREAM_BATCH, STREAM_PACE = 16, 0.7
+STREAM_GROWTH = 0.1
+ROWS, POWER = 650, 0.7
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A plan for one call of `fit` or `partial_fit`.
+
+    Attributes
+    ----------
+    n_rows : float
+        Rows to draw. Infinite if only the clock ends the fit.
+    first_batch, max_batch : int
+        The batch grows from one to the other.
+    growth : float
+        Rows added to the batch in a step.
+    whole_set : bool
+        Whether every batch is the whole set.
+    started, max_time : float
+        In seconds.
+    is_stream : bool
+        Whether more data will follow, so that steps must not die down.
+    may_stop : bool
+        Whether the fit may end once it has converged.
+    """
+
+    n_rows: float
+    first_batch: int
+    max_batch: int
+    growth: float
+    whole_set: bool
+    started: float
+    max_time: float
+    is_stream: bool
+    may_stop: bool
+
+    @classmethod
+    def plan(
+        cls,
+        data: Dataset,
+        n_hidden: int,
+        *,
+        n_iter: int | str,
+        batch_size: int | str | None,
+        max_time: float | None,
+        started: float,
+        is_stream: bool,
+    ) -> "Schedule":
+        n = data.pass_length
+        if is_stream:
+            n_rows = float(n)
+        elif not isinstance(n_iter, str):
+            n_rows = float(n_iter * n)
+        elif max_time is not None:
+            n_rows = math.inf
+        elif batch_size is None:
+            n_rows = 300.0 * n
+        else:
+            n_rows = _auto_rows(data, n_hidden)
+
+        largest = max(64, min(MAX_BATCH, _MAX_BATCH_CELLS // max(data.units.size, n_hidden)))
+        if batch_size is None:
+            first = last = min(largest, max(n, FIRST_BATCH))
+        elif isinstance(batch_size, str):
+            # An accelerator's step costs the same until its batch is in the thousands.
+            first = 4 * FIRST_BATCH if data.place.is_accelerator else FIRST_BATCH
+            first = STREAM_BATCH if is_stream else int(max(8, min(first, n_rows / 200)))
+            first, last = min(first, largest), largest
+        else:
+            first = last = batch_size
+        limit = math.inf if max_time is None else max_time
+        may_stop = isinstance(n_iter, str) and not is_stream
+        # A small set has little noise of its own, and gains more from many steps.
+        growth = GROWTH * (STREAM_GROWTH if is_stream else min(1.0, max(0.25, n / 30_000)))
+        return cls(n_rows, first, last, growth, batch_size is None, started, limit, is_stream, may_stop)
+
+    def batch_size(self, rows_drawn: float) -> int:
+        """Grow the batch by a fixed number of rows a step: long fits are limited by noise."""
+        size = math.sqrt(self.first_batch**2 + 2 * self.growth * rows_drawn)
+        return min(self.max_batch, self.first_batch + int(size - self.first_batch) // 8 * 8)
+
+    def elapsed(self) -> float:
+        return time.perf_counter() - self.started
+
+    def progress(self, rows_done: float) -> float:
+        return min(1.0, max(rows_done / self.n_rows, self.elapsed() / self.max_time))
+
+    def pace(self, progress: float) -> float:
+        """Return the factor on step lengths. It falls as the fit nears its end."""
+        if self.is_stream:
+            return STREAM_PACE
+        return FINAL_PACE + (1 - FINAL_PACE) * min(1.0, (1 - progress) / (1 - HOLD))
+
+
+def _auto_rows(data: Dataset, n_hidden: int) -> float:
+    """More data supports a closer fit, but needs fewer passes. Large models get fewer rows."""
+    n = data.pass_length
+    affordable = max(1e5, min(2e6, 4e11 / (data.units.size * n_hidden)))
+    return float(n * max(2, math.ceil(min(ROWS * max(n, 50) ** POWER, affordable) / n)))

@@ -1,0 +1,54 @@
+"""Totals of the training rows that set the first model and the default prior."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._arrays.namespace import Place
+from .._model.units import Units
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """The data's first two moments.
+
+    Attributes
+    ----------
+    count, mean : ndarray of shape (units.size,)
+        Weight and mean of each entry's observed cells.
+    variance : float
+        Total variance of the linked entries.
+    draw_variance : float
+        Variance that drawing states from rows of probabilities adds to that.
+    """
+
+    count: np.ndarray
+    mean: np.ndarray
+    variance: float
+    draw_variance: float
+
+    @classmethod
+    def of(cls, units: Units, count: np.ndarray, first: np.ndarray, second: np.ndarray) -> "Spread":
+        """Summarise weighted sums of the statistic and of its square."""
+        mean = first / np.maximum(count, 1e-9)
+        variance = np.maximum(second / np.maximum(count, 1e-9) - mean**2, 0)
+        # `row_variance` is quadratic, so two points with the data's moments give its mean.
+        noise = units.row_variance(mean + np.sqrt(variance) * np.array([[-1], [1]])).mean(axis=0)
+        return cls(count, mean, float(variance[units.n_unlinked :].sum()), max(0.0, float(noise.sum())))
+
+    def smoothed_mean(self, units: Units) -> np.ndarray:
+        """Return the mean with one neutral row added, of shape (1, units.size)."""
+        mean = (self.count * self.mean + units.neutral(Place().double)) / (self.count + 1)
+        return mean - 1e-6 * (mean - units.neutral(Place().double))  # float32 must tell it from 1
+
+    def merged(self, other: "Spread", units: Units) -> "Spread":
+        count = self.count + other.count
+        shares = other.count / np.maximum(count, 1e-9)
+        gap, share = other.mean - self.mean, float(shares.mean())
+        between = float((shares * (1 - shares) * gap**2)[units.n_unlinked :].sum())
+        return Spread(
+            count,
+            self.mean + shares * gap,
+            self.variance + share * (other.variance - self.variance) + between,
+            self.draw_variance + share * (other.draw_variance - self.draw_variance),
+        )

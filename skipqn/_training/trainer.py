@@ -1,0 +1,103 @@
+"""What the loop gives a trainer, and what it expects back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from .._arrays.functions import at_most, inner
+from .._arrays.namespace import Array
+from .._arrays.random import Random
+from .._inference.states import Ensemble
+from .._model.rbm import RBM
+from .cg import Curvature, Newton
+from .completion import Completed, Completion
+from .prior import Prior
+from .state import State
+
+RADIUS, DAMPING = 8.0, 0.6
+
+
+@dataclass(frozen=True)
+class Step:
+    """The problem that one step of a trainer works on.
+
+    Attributes
+    ----------
+    data : Completed
+        The batch, completed by the current model.
+    prior : Prior
+    precondition : callable
+    enumerate : callable or None
+        Gives a model's exact ensemble and log Z. None if expectations are sampled.
+    complete : callable or None
+        Completes the same batch with another model. None unless the penalised likelihood is known
+        exactly: the whole set, exact expectations, and nothing drawn at random.
+    pace : float
+        Factor on the length of a noisy step.
+    """
+
+    data: Completed
+    prior: Prior
+    precondition: Callable[[Array], Array]
+    enumerate: Callable[[RBM], tuple[Ensemble, Array]] | None
+    complete: Callable[[RBM], Completed] | None
+    pace: float
+    random: Random
+
+    def expect(self, state: State, n_sweeps: int) -> tuple[State, Ensemble]:
+        """Return states that stand for the current model."""
+        if self.enumerate is not None:
+            return state, self.enumerate(state.model)[0]
+        chains, states = state.chains.advance(state.model, n_sweeps, self.random)
+        return replace(state, chains=chains), Ensemble([states])
+
+    def gradient(self, model: RBM, model_mean: Array) -> Array:
+        """Return the direction of steepest ascent of the sub-training's objective."""
+        gradient = self.data.mean - model_mean
+        gradient -= self.prior.gradient(model)
+        return gradient
+
+    def fisher(self, model: RBM, ensemble: Ensemble) -> Curvature:
+        """Return the Hessian of the sub-training: the Fisher matrix, plus the prior's."""
+
+        def curvature(direction: Array) -> tuple[Array, Callable[[], Array]]:
+            value, product = ensemble.fisher(direction)
+            penalty = self.prior.hessian_product(model, direction)
+            return value + inner(direction, penalty), lambda: product() + penalty
+
+        return curvature
+
+    def log_likelihood(self, model: RBM) -> float:
+        """Return the penalised likelihood, where it is known exactly."""
+        assert self.complete is not None and self.enumerate is not None
+        log_z = self.enumerate(model)[1]
+        return float(self.complete(model).log_visible - log_z - self.prior.value(model))
+
+    def trusted_length(self, newton: Newton, relaxation: Array | float) -> Array:
+        """Return the factor on a noisy Newton step, which may move the model by RADIUS nats."""
+        bound = (2 * RADIUS / (abs(newton.gain) + 1e-30)) ** 0.5
+        return relaxation * at_most(bound / relaxation, self.pace)
+
+
+@dataclass(frozen=True)
+class Trainer(ABC):
+    """Settings of a method. All that changes during a fit is in `State`."""
+
+    completion: Completion
+    n_sweeps: int
+
+    is_second_order = True
+
+    @property
+    def averages(self) -> bool:
+        """Whether the fitted model is an average of noisy iterates."""
+        return True
+
+    @property
+    def keeps_chains(self) -> bool:
+        """Whether chains persist between steps."""
+        return True
+
+    @abstractmethod
+    def advance(self, state: State, step: Step) -> State:
+        """Return the state after one step."""

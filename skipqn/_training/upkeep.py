@@ -1,0 +1,67 @@
+"""Work that a fit does only now and then: jumps of the chains, and a new preconditioner."""
+
+from dataclasses import replace
+
+from .._arrays.namespace import Array, Place
+from .._arrays.random import Random
+from .._inference.chains import Chains
+from .._inference.jumps import jump
+from .._inference.states import States
+from .preconditioner import RANK, Moments
+from .state import State
+
+# Few chains jump at once: if all rushed into a mode that is a little too heavy, the next step
+# would crush it.
+JUMPING_SHARE = 0.03
+DATA_CENTRES, CHAIN_CENTRES = 256, 64
+_MAX_MOMENT_ROWS = 1024
+
+
+def _window(rows: Array, size: int, random: Random) -> Array:
+    """Return at most `size` consecutive rows, from a random start and wrapping round."""
+    place, n_rows = Place.of(rows), rows.shape[0]
+    if n_rows <= size:
+        return rows
+    start = int(random.host.integers(n_rows))
+    return place.xp.take(rows, place.arange(start, start + size) % n_rows, axis=0)
+
+
+def with_jumps(state: State, rows: States, random: Random) -> State:
+    """Offer a few chains a jump to the neighbourhood of a data row or of another chain."""
+    # Where rows have much entropy, as images do, jumps are refused and seldom worth their cost.
+    if state.n_steps % (2 if state.jumps_work else 16):
+        return state
+    model, xp, v, h = state.model, random.place.xp, state.chains.v, state.chains.h
+    n = max(1, round(JUMPING_SHARE * v.shape[0]))
+    others = model.hidden_mean(_window(v[n:, :], CHAIN_CENTRES, random))
+    centres = xp.concat([_window(rows.h, DATA_CENTRES, random), others])
+    moved, chance = jump(model, Chains(v[:n, :], h[:n, :]), centres, random)
+    chains = Chains(xp.concat([v[n:, :], moved.v]), xp.concat([h[n:, :], moved.h]))
+    return replace(state, chains=chains, jumps_work=random.place.is_accelerator or float(chance) > JUMP_FLOOR)
+
+
+JUMP_FLOOR = 0.02
+
+
+def moments_are_due(state: State) -> bool:
+    period = 4 if state.n_steps < 16 else 16 if state.n_steps < 128 else 32
+    return state.moments is None or state.n_steps % period == 0
+
+
+def with_new_moments(state: State, rows: States, *, uses_chains: bool, whitens: bool, random: Random) -> State:
+    """Update the layers' moments from the batch and the chains."""
+    model, xp = state.model, state.model.place.xp
+    size = min(rows.v.shape[0], _MAX_MOMENT_ROWS)
+    v, h, weights = rows.v[:size, :], rows.h[:size, :], rows.weights[:size]
+    weights = weights / xp.sum(weights)
+    if uses_chains:
+        more = _window(state.chains.v, _MAX_MOMENT_ROWS // 2, random)
+        v, h = xp.concat([v, more]), xp.concat([h, model.hidden_mean(more)])
+        share = more.shape[0] / v.shape[0]
+        weights = xp.concat([(1 - share) * weights, model.place.full(more.shape[0], 1 / v.shape[0])])
+    v = v[:, model.visible.n_unlinked :]
+    rank = RANK if whitens else 0
+    visible, hidden = state.moments or [Moments.blank(x.shape[1], rank, random) for x in (v, h)]
+    rate, spread = 0.3 if state.moments else 1.0, weights @ model.hidden.row_variance(h)
+    moments = visible.updated(v, weights, rate), hidden.updated(h, weights, rate, spread)
+    return replace(state, moments=moments)
