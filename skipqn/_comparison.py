@@ -86,7 +86,14 @@ class SampleSizeComparison:
             summary = self._summary(scores)
             mean, error = summary["mean"], summary["standard_error"]
             (line,) = ax.plot(self.train_sizes, mean, marker="o", label=name)
-            ax.fill_between(self.train_sizes, mean - error, mean + error, color=line.get_color(), alpha=0.2, lw=0)
+            ax.fill_between(
+                self.train_sizes,
+                mean - error,
+                mean + error,
+                color=line.get_color(),
+                alpha=0.2,
+                lw=0,
+            )
         ax.set(xlabel="training rows", ylabel="test score")
         ax.legend()
         return ax
@@ -106,4 +113,6 @@ class SampleSizeComparison:
                 lines.append([str(size), str(name), score, gap, f"{seconds:.2f}"])
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         text = ["  ".join(map(str.rjust, line, widths)) for line in lines]
-        return "\n".join(text + [f"{len(self.errors)} fits failed: see `errors`."] * bool(self.errors))
+        return "\n".join(
+            text + [f"{len(self.errors)} fits failed: see `errors`."] * bool(self.errors)
+        )

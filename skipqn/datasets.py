@@ -18,7 +18,11 @@ def binary_states(n_features: int) -> np.ndarray:
 
 
 def make_dirichlet_binary(
-    n_samples: int = 100, n_features: int = 10, *, concentration: float = 0.5, random_state: Any = None
+    n_samples: int = 100,
+    n_features: int = 10,
+    *,
+    concentration: float = 0.5,
+    random_state: Any = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Draw a distribution over binary rows from a Dirichlet prior, and then rows from it.
 

@@ -20,8 +20,7 @@ from ._inference.enumeration import Enumeration
 from ._inference.states import Ensemble, States
 from ._model.rbm import RBM
 from ._training import hf
-from ._training.loop import EXACT_DAMPING
-from ._training.preconditioner import RANK, Moments, Preconditioner
+from ._training.preconditioner import EXACT_DAMPING, RANK, Moments, Preconditioner
 
 __all__ = ["condition_number", "fisher_matrix", "likelihood_hessian", "preconditioner"]
 
@@ -77,7 +76,9 @@ def preconditioner(estimator: Any) -> LinearOperator:
     return _operator(model, Preconditioner(model, moments[0], moments[1], EXACT_DAMPING))
 
 
-def condition_number(operator: LinearOperator, preconditioner: LinearOperator | None = None) -> float:
+def condition_number(
+    operator: LinearOperator, preconditioner: LinearOperator | None = None
+) -> float:
     """Return the ratio of the largest to the smallest absolute eigenvalue.
 
     Iterative methods cannot find the smallest eigenvalue of so ill-conditioned a matrix, so it is

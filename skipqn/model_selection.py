@@ -85,16 +85,25 @@ def compare_sample_sizes(
     scorers = {name: _scorer(estimator, scoring) for name, estimator in estimators.items()}
 
     # The largest fits go first, so that no worker is left with one at the end.
-    cells = [(name, i, j) for i in np.argsort(-sizes) for name in estimators for j in range(len(folds))]
+    cells = [
+        (name, i, j) for i in np.argsort(-sizes) for name in estimators for j in range(len(folds))
+    ]
     results = Parallel(n_jobs, return_as="generator")(
         delayed(_fit_and_score)(
-            _seeded(estimators[name], folds[j][2]), scorers[name], X, y, folds[j][0][: sizes[i]], folds[j][1]
+            _seeded(estimators[name], folds[j][2]),
+            scorers[name],
+            X,
+            y,
+            folds[j][0][: sizes[i]],
+            folds[j][1],
         )
         for name, i, j in cells
     )
     tables = {name: np.full((3, len(sizes), len(folds)), np.nan) for name in estimators}
     errors = {}
-    for (name, i, j), result in zip(cells, tqdm(results, total=len(cells), unit="fit", disable=not verbose), strict=True):
+    for (name, i, j), result in zip(
+        cells, tqdm(results, total=len(cells), unit="fit", disable=not verbose), strict=True
+    ):
         if isinstance(result, str):
             errors[name, int(sizes[i]), j] = result
         else:
@@ -121,7 +130,8 @@ def _check_sizes(train_sizes: Any, available: int) -> np.ndarray:
         raise ValueError("train_sizes must be all whole numbers, or all shares of at most 1.")
     if sizes.max() > available:
         raise ValueError(
-            f"train_sizes asks for {sizes.max():.0f} rows, but the smallest training fold has {available}."
+            f"train_sizes asks for {sizes.max():.0f} rows, but the smallest training fold has "
+            f"{available}."
         )
     return np.unique(sizes.astype(int))
 
@@ -140,7 +150,11 @@ def _nested_order(train: np.ndarray, y: Any, rng: np.random.Generator) -> np.nda
 def _scorer(estimator: Any, scoring: Any) -> Callable[..., float]:
     if isinstance(scoring, list | tuple | set | dict):
         raise ValueError("scoring must be a single scorer.")
-    return log_likelihood if scoring is None and ends_in_rbm(estimator) else check_scoring(estimator, scoring)
+    return (
+        log_likelihood
+        if scoring is None and ends_in_rbm(estimator)
+        else check_scoring(estimator, scoring)
+    )
 
 
 def _seeded(estimator: Any, seed: int) -> Any:
@@ -153,10 +167,16 @@ def _seeded(estimator: Any, seed: int) -> Any:
 
 
 def _fit_and_score(
-    estimator: Any, scorer: Callable[..., float], X: Any, y: Any, train: np.ndarray, test: np.ndarray
+    estimator: Any,
+    scorer: Callable[..., float],
+    X: Any,
+    y: Any,
+    train: np.ndarray,
+    test: np.ndarray,
 ) -> tuple[float, float, float] | str:
     train_set, test_set = (
-        (_safe_indexing(X, rows), None if y is None else _safe_indexing(y, rows)) for rows in (train, test)
+        (_safe_indexing(X, rows), None if y is None else _safe_indexing(y, rows))
+        for rows in (train, test)
     )
     try:
         # BLAS rounds differently on more threads, and a stochastic fit magnifies that.

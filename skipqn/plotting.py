@@ -17,7 +17,12 @@ Shape = tuple[int, int]
 
 
 def plot_images(
-    rows: Any, *, image_shape: Shape | None = None, n_columns: int | None = None, ax: Axes | None = None, **options: Any
+    rows: Any,
+    *,
+    image_shape: Shape | None = None,
+    n_columns: int | None = None,
+    ax: Axes | None = None,
+    **options: Any,
 ) -> Axes:
     """Tile rows as images. NaN and the gaps between images are blue.
 

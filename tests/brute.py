@@ -26,7 +26,11 @@ def random_model(kind, n_hidden=3, seed=0, scale=0.7):
         units, V, log_measure = Binary(4), states(4), 0.0
     elif kind == "categorical":
         parts = itertools.product(*(np.eye(count) for count in COUNTS))
-        units, V, log_measure = Categorical(COUNTS), np.array([np.concatenate(p) for p in parts]), 0.0
+        units, V, log_measure = (
+            Categorical(COUNTS),
+            np.array([np.concatenate(p) for p in parts]),
+            0.0,
+        )
     else:
         grid = np.array(list(itertools.product(np.arange(-12, 12, 0.4), repeat=2)))
         units, V, log_measure = Gaussian(2), np.c_[-(grid**2) / 2, grid], 2 * np.log(0.4)

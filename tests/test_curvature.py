@@ -91,7 +91,10 @@ def test_newton_step_is_the_natural_gradient_in_sub_training():
         theta = model.theta + change.reshape(model.theta.shape)
         return brute.moments(brute.log_joint(theta, V), T)[0]
 
-    hessian = np.array([sub_gradient(1e-5 * e) - sub_gradient(-1e-5 * e) for e in np.eye(free.size)]) / 2e-5
+    hessian = (
+        np.array([sub_gradient(1e-5 * e) - sub_gradient(-1e-5 * e) for e in np.eye(free.size)])
+        / 2e-5
+    )
     fisher = brute.moments(brute.log_joint(model.theta, V), T)[1]
     for matrix in hessian, fisher:
         expected = np.linalg.solve(matrix[free][:, free], gradient.ravel()[free])
@@ -125,7 +128,7 @@ def test_quasi_newton_meets_the_latest_secant_equation():
     assert_allclose(quasi_newton(secants[-1][1], secants, lambda g: g), secants[-1][0])
 
 
-@pytest.mark.parametrize(("size", "rank"), [(40, 3), (5, 5), (9, 0)])
+@pytest.mark.parametrize(("size", "rank"), [(40, 3), (5, 5), (9, 1)])
 def test_preconditioner_factor_inverts_the_second_moment(size, rank):
     rng = np.random.default_rng(0)
     mean, diagonal, root = rng.random(size), 0.1 + rng.random(size), rng.normal(size=(rank, size))

@@ -45,11 +45,18 @@ def holed(bits):
 def test_arrays_go_in_and_come_out(library, visible, n_components, holed):
     X = converter(library)(holed)
     with config_context(array_api_dispatch=True):
-        model = IPQNRBM(n_components, visible=visible, n_iter=4, random_state=0).fit(X).partial_fit(X)
+        model = (
+            IPQNRBM(n_components, visible=visible, n_iter=4, random_state=0).fit(X).partial_fit(X)
+        )
         methods = "transform", "score_samples", "pseudo_likelihood", "impute"
         results = {name: getattr(model, name)(X) for name in methods}
         draws = model.sample(3), model.gibbs(X), model.impute(X, draw=True)
-        for result in model.components_, model.inverse_transform(results["transform"]), *draws, *results.values():
+        for result in (
+            model.components_,
+            model.inverse_transform(results["transform"]),
+            *draws,
+            *results.values(),
+        ):
             assert Place.of(result) == Place.of(X)
     on_host = pickle.loads(pickle.dumps(model))
     for name, result in results.items():
@@ -58,7 +65,10 @@ def test_arrays_go_in_and_come_out(library, visible, n_components, holed):
 
 @pytest.mark.parametrize("library", ["strict", "cpu", CUDA, CUPY])
 def test_other_libraries_learn_and_anneal_as_numpy_does(RBM, library, bits):
-    X, options = converter(library)(bits[:600]), {"n_components": 12, "n_iter": 30, "random_state": 0}
+    X, options = (
+        converter(library)(bits[:600]),
+        {"n_components": 12, "n_iter": 30, "random_state": 0},
+    )
     with config_context(array_api_dispatch=True):
         model = RBM(**options).fit(X)
         score = model.score(X)
@@ -95,7 +105,17 @@ def test_fitting_on_a_missing_device_says_so(bits):
 @pytest.mark.parametrize("visible", KINDS)
 def test_a_training_step_never_waits_for_the_host(RBM, visible, holed, monkeypatch):
     torch = pytest.importorskip("torch")
-    waits = {"item", "tolist", "numpy", "cpu", "nonzero", "asarray", "as_tensor", "tensor", "linalg_inv"}
+    waits = {
+        "item",
+        "tolist",
+        "numpy",
+        "cpu",
+        "nonzero",
+        "asarray",
+        "as_tensor",
+        "tensor",
+        "linalg_inv",
+    }
     waits |= {"__bool__", "__float__", "__int__", "__index__"}
     calls = []
 
@@ -119,4 +139,6 @@ def test_a_training_step_never_waits_for_the_host(RBM, visible, holed, monkeypat
     monkeypatch.setattr(base, "train", train)
     RBM(14, visible=visible, n_iter=1, batch_size=10, device="cpu").fit(holed)
     assert len(calls) > 25
-    assert not waits & {name for step in calls[1:] for name in step}  # the first sends the shuffled order
+    assert not waits & {
+        name for step in calls[1:] for name in step
+    }  # the first sends the shuffled order

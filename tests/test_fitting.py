@@ -31,7 +31,7 @@ def test_repeated_passes_come_within_3_percent_of_fit(RBM, size, n_passes, bits)
 
 
 def test_chunks_of_one_row(bits):
-    streamed = stream(IPQNRBM(12, random_state=0), bits, 1, 6)
+    streamed = stream(IPQNRBM(12, random_state=0), bits, 1, 5)
     assert streamed.score(bits) > 1.03 * IPQNRBM(12, random_state=0).fit(bits).score(bits)
     assert len(streamed.history_["time"]) <= 1000
 
@@ -139,7 +139,11 @@ def test_random_state_is_private_and_repeatable(RBM, bits):
 
 
 def test_samples_from_chains_have_the_datas_means(bits):
-    assert_allclose(IPQNRBM(30, random_state=0).fit(bits).sample(4000).mean(axis=0), bits.mean(axis=0), atol=0.06)
+    assert_allclose(
+        IPQNRBM(30, random_state=0).fit(bits).sample(4000).mean(axis=0),
+        bits.mean(axis=0),
+        atol=0.06,
+    )
 
 
 def test_grid_search_without_labels_prefers_the_better_model(bits):
@@ -149,7 +153,9 @@ def test_grid_search_without_labels_prefers_the_better_model(bits):
 
 def test_stacked_rbms_in_a_grid_search_with_labels(digits):
     rbms = IPQNRBM(64, n_iter=20, random_state=0), IPQNRBM(n_iter=20, random_state=0)
-    pipeline = make_pipeline(*rbms, LogisticRegression(max_iter=1000)).set_output(transform="pandas")
+    pipeline = make_pipeline(*rbms, LogisticRegression(max_iter=1000)).set_output(
+        transform="pandas"
+    )
     search = GridSearchCV(pipeline, {"ipqnrbm-2__n_components": [2, 40]}, cv=2).fit(*digits)
     assert search.best_score_ > 0.85
 

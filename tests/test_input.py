@@ -32,16 +32,24 @@ def read_only(X):
 
 
 FORMS = {
-    **{name: lambda X, name=name: sparse.csr_array(X).asformat(name) for name in ("csr", "csc", "coo", "lil", "dok", "bsr")},
+    **{
+        name: lambda X, name=name: sparse.csr_array(X).asformat(name)
+        for name in ("csr", "csc", "coo", "lil", "dok", "bsr")
+    },
     "dia": lambda X: sparse.dia_array(X),
     "sparse uint8 matrix": lambda X: sparse.csr_matrix(X.astype(np.uint8)),
     "sparse bool": lambda X: sparse.csr_array(X.astype(bool)),
-    **{name: lambda X, name=name: X.astype(name) for name in ("bool", "uint8", "int64", "float16", "O", ">f8")},
+    **{
+        name: lambda X, name=name: X.astype(name)
+        for name in ("bool", "uint8", "int64", "float16", "O", ">f8")
+    },
     "list": np.ndarray.tolist,
     "fortran": np.asfortranarray,
     "read-only": read_only,
     "pandas": pd.DataFrame,
-    "pandas nullable": lambda X: pd.DataFrame(X).astype("Int8").astype({0: "boolean", 1: "Float64"}),
+    "pandas nullable": lambda X: (
+        pd.DataFrame(X).astype("Int8").astype({0: "boolean", 1: "Float64"})
+    ),
     "polars": pl.DataFrame,
     "0 and 255": lambda X: (255 * X).astype(np.uint8),
     "-1 and 1": lambda X: 2 * X - 1,
@@ -64,12 +72,17 @@ def test_every_form_of_binary_data_gives_the_same_model(form, bits):
 
 def test_memory_mapped_input(bits, tmp_path):
     np.save(tmp_path / "X.npy", bits)
-    assert_array_equal(fit(np.load(tmp_path / "X.npy", mmap_mode="r")).components_, fit(bits).components_)
+    assert_array_equal(
+        fit(np.load(tmp_path / "X.npy", mmap_mode="r")).components_, fit(bits).components_
+    )
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_large_input_is_never_converted_as_a_whole(form):
-    X = form((np.random.default_rng(0).integers(200, size=(30_000, 1000), dtype=np.uint8) == 0) * np.uint8(255))
+    X = form(
+        (np.random.default_rng(0).integers(200, size=(30_000, 1000), dtype=np.uint8) == 0)
+        * np.uint8(255)
+    )
     tracemalloc.start()
     model = fit(X, n_components=16, n_iter=1)
     model.transform(X), model.free_energy(X)
@@ -83,7 +96,14 @@ def test_float32_stays_float32(visible, bits):
     X = bits[:100].astype(np.float32)
     model = fit(X, visible=visible)
     H = model.transform(X)
-    for result in model.components_, H, model.score_samples(X), model.inverse_transform(H), model.sample(2), model.gibbs(X):
+    for result in (
+        model.components_,
+        H,
+        model.score_samples(X),
+        model.inverse_transform(H),
+        model.sample(2),
+        model.gibbs(X),
+    ):
         assert result.dtype == np.float32
 
 
@@ -118,17 +138,23 @@ def test_inverted_data_gives_equally_good_features(digits):
     accuracies = []
     for data in X, 1 - X:
         H = IPQNRBM(64, random_state=0).fit(data[:1200]).transform(data)
-        accuracies.append(LogisticRegression(max_iter=1000).fit(H[:1200], y[:1200]).score(H[1200:], y[1200:]))
+        accuracies.append(
+            LogisticRegression(max_iter=1000).fit(H[:1200], y[:1200]).score(H[1200:], y[1200:])
+        )
     assert min(accuracies) > 0.9
     assert np.ptp(accuracies) < 0.025
 
 
 def test_row_order_does_not_matter(RBM, bits, digits):
-    assert_array_equal(fit(bits[np.argsort(digits[1])], RBM).components_, fit(bits, RBM).components_)
+    assert_array_equal(
+        fit(bits[np.argsort(digits[1])], RBM).components_, fit(bits, RBM).components_
+    )
 
 
 def test_a_short_last_batch_costs_nothing(RBM, bits):
-    odd, even = (fit(bits[:n], RBM, batch_size=10, n_iter=5).score(bits[1200:]) for n in (1191, 1200))
+    odd, even = (
+        fit(bits[:n], RBM, batch_size=10, n_iter=5).score(bits[1200:]) for n in (1191, 1200)
+    )
     assert_allclose(odd, even, rtol=0.03)
 
 
@@ -175,17 +201,25 @@ def test_clipping_does_not_make_a_wild_row_look_typical(form, bits):
 def test_weights_count_rows_and_zero_weights_hide_them(RBM, bits):
     counts = np.random.default_rng(0).integers(0, 4, 600)
     X = np.where(counts[:, None] > 0, bits[:600], 99)
-    assert_array_equal(fit(X, RBM, counts).components_, fit(X.repeat(counts, axis=0), RBM).components_)
+    assert_array_equal(
+        fit(X, RBM, counts).components_, fit(X.repeat(counts, axis=0), RBM).components_
+    )
 
 
 def test_a_dominant_row_is_drawn_in_proportion(bits):
     weights = np.r_[0.72 / 0.28 * 1796, np.ones(1796)]
     model = fit(bits, sample_weight=weights, n_iter="auto")
-    assert_allclose(model.sample(5000).mean(axis=0), np.average(bits, axis=0, weights=weights), atol=0.04)
+    assert_allclose(
+        model.sample(5000).mean(axis=0), np.average(bits, axis=0, weights=weights), atol=0.04
+    )
 
 
 def test_weights_that_are_proportions_do_not_erase_the_model(bits):
-    assert_allclose(fit(bits, sample_weight=np.full(1797, 1 / 1797)).score(bits), fit(bits).score(bits), rtol=0.01)
+    assert_allclose(
+        fit(bits, sample_weight=np.full(1797, 1 / 1797)).score(bits),
+        fit(bits).score(bits),
+        rtol=0.01,
+    )
 
 
 BAD = [
@@ -220,7 +254,9 @@ def test_every_parameter_is_checked(RBM):
 
 
 @pytest.mark.parametrize("visible", KINDS)
-@pytest.mark.parametrize("X", [[[0, 1, 1]], [[0], [1]], np.zeros((5, 3)), np.full((5, 3), 7), np.full((2, 2), np.nan)])
+@pytest.mark.parametrize(
+    "X", [[[0, 1, 1]], [[0], [1]], np.zeros((5, 3)), np.full((5, 3), 7), np.full((2, 2), np.nan)]
+)
 def test_degenerate_data_fits_to_finite_weights(RBM, visible, X):
     model = RBM(9, visible=visible, random_state=0).fit(X)
     assert np.isfinite(model.components_).all()
@@ -230,7 +266,11 @@ def test_degenerate_data_fits_to_finite_weights(RBM, visible, X):
 @pytest.mark.filterwarnings("ignore:X runs from")
 @pytest.mark.parametrize("visible", KINDS)
 @given(
-    X=arrays(float, array_shapes(min_dims=2, max_dims=2, max_side=6), elements=st.floats(-1e6, 1e6) | st.just(np.nan)),
+    X=arrays(
+        float,
+        array_shapes(min_dims=2, max_dims=2, max_side=6),
+        elements=st.floats(-1e6, 1e6) | st.just(np.nan),
+    ),
     n_components=st.sampled_from([1, 4, 14]),
 )
 def test_any_small_table_gives_probabilities_and_finite_scores(visible, X, n_components):

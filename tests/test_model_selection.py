@@ -38,7 +38,9 @@ class Recorder(BaseEstimator):
 def test_all_estimators_see_the_same_folds_and_nested_subsets():
     Recorder.seen.clear()
     estimators, X = {name: Recorder(name) for name in "ab"}, np.arange(60)[:, None]
-    result = compare_sample_sizes(estimators, X, train_sizes=[0.25, 1.0], cv=GroupKFold(3), groups=X[:, 0] // 2)
+    result = compare_sample_sizes(
+        estimators, X, train_sizes=[0.25, 1.0], cv=GroupKFold(3), groups=X[:, 0] // 2
+    )
     a, b = ([rows for who, rows in Recorder.seen if who == name] for name in "ab")
     assert a == b
     assert [rows[:10] for rows in a[:3]] == a[3:]
@@ -57,17 +59,23 @@ def test_bernoulli_rbm_is_scored_by_its_true_likelihood(bits):
     def exact(estimator, X, y=None):
         return brute.log_likelihood(X, *brute.weights(estimator)).mean()
 
-    default, expected = (compare_sample_sizes(RBMS, bits, scoring=s, **OPTIONS) for s in (None, exact))
+    default, expected = (
+        compare_sample_sizes(RBMS, bits, scoring=s, **OPTIONS) for s in (None, exact)
+    )
     for name in RBMS:
         assert_allclose(default.test_scores[name], expected.test_scores[name])
 
 
 def test_pipelines_with_labels_get_every_class_in_small_subsets(digits, capsys):
     pipeline = make_pipeline(IPQNRBM(30, n_iter=30), LogisticRegression(C=100, max_iter=1000))
-    result = compare_sample_sizes({"rbm": pipeline}, *digits, train_sizes=[10, 500], cv=2, verbose=1, random_state=0)
+    result = compare_sample_sizes(
+        {"rbm": pipeline}, *digits, train_sizes=[10, 500], cv=2, verbose=1, random_state=0
+    )
     assert result.test_scores["rbm"][1].min() > 0.85
     assert "4/4" in capsys.readouterr().err
-    n_classes = compare_sample_sizes({"rbm": pipeline}, *digits, train_sizes=[10], cv=2, scoring=lambda e, X, y: len(e.classes_))
+    n_classes = compare_sample_sizes(
+        {"rbm": pipeline}, *digits, train_sizes=[10], cv=2, scoring=lambda e, X, y: len(e.classes_)
+    )
     assert (n_classes.test_scores["rbm"] == 10).all()
 
 
@@ -85,7 +93,9 @@ def test_paired_differences_have_corrected_intervals():
     scores = {"a": np.array([[10.0, 20, 30]]), "b": np.array([[11.0, 22, 33]])}
     result = SampleSizeComparison(np.array([5]), scores, scores, scores, {}, 0.5)
     gap, error = result.paired_differences()["b"], np.sqrt(1 / 3 + 0.5)
-    assert_allclose([gap["mean"], gap["standard_error"], gap["high"]], [[2], [error], [2 + 4.302653 * error]])
+    assert_allclose(
+        [gap["mean"], gap["standard_error"], gap["high"]], [[2], [error], [2 + 4.302653 * error]]
+    )
     assert "+2.0000 (-1.9278, +5.9278)" in str(result)
 
 
@@ -94,7 +104,12 @@ def test_processes_and_a_dask_cluster_give_the_same_result(bits):
     serial = compare_sample_sizes(RBMS, bits, **OPTIONS)
     expected = search.fit(bits).cv_results_["mean_test_score"]
     results = [compare_sample_sizes(RBMS, bits, n_jobs=2, **OPTIONS)]
-    cluster = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    cluster = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
     with Client(**cluster) as client, joblib.parallel_config(backend="dask"):
         results.append(compare_sample_sizes(RBMS, bits, n_jobs=-1, **OPTIONS))
         search.set_params(n_jobs=-1).fit(bits)

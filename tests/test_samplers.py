@@ -21,7 +21,9 @@ LIMIT = 4.5  # standard errors, for the worst of some 40 statistics
 
 def exact_chains(model, V, size, seed):
     log_p = brute.log_joint(model.theta, V)
-    cells = np.random.default_rng(seed).choice(log_p.size, size, p=np.exp(log_p - logsumexp(log_p)).ravel())
+    cells = np.random.default_rng(seed).choice(
+        log_p.size, size, p=np.exp(log_p - logsumexp(log_p)).ravel()
+    )
     v, h = np.unravel_index(cells, log_p.shape)
     return chains.Chains(V[v], brute.states(model.hidden.size)[h])
 
@@ -57,7 +59,10 @@ def test_the_drift_check_catches_a_sampler_at_the_wrong_temperature(monkeypatch)
 def test_gibbs_and_exact_draws_do_not_drift(kind, seed):
     model, V, _ = brute.random_model(kind, seed=seed)
     random = Random(model.place, seed)
-    assert drift(model, V, chains.gibbs(model, exact_chains(model, V, 20_000, seed).v, 3, random)) < LIMIT
+    assert (
+        drift(model, V, chains.gibbs(model, exact_chains(model, V, 20_000, seed).v, 3, random))
+        < LIMIT
+    )
     assert drift(model, V, Enumeration(model).sample(20_000, random)) < LIMIT
 
 
@@ -74,7 +79,10 @@ def test_jumps_do_not_drift_even_with_poor_centres(kind):
     random, start = Random(model.place, 0), exact_chains(model, V, 2500, 0)
     centres = np.array([[1.0, 1, 1], [1, 0.5, 1], [0, 1, 1]])
     # Chains that share a pool are not independent, so each gets its own.
-    moved = [jump(model, chains.Chains(v[None], h[None]), centres, random)[0] for v, h in zip(start.v, start.h, strict=True)]
+    moved = [
+        jump(model, chains.Chains(v[None], h[None]), centres, random)[0]
+        for v, h in zip(start.v, start.h, strict=True)
+    ]
     v, h = np.vstack([c.v for c in moved]), np.vstack([c.h for c in moved])
     assert (v != start.v).any(axis=1).mean() > 0.2
     assert drift(model, V, v, h) < LIMIT
@@ -88,7 +96,9 @@ def test_draws_of_missing_cells_follow_the_conditional(kind, max_exact_hidden):
     is_seen = model.visible.spread(missing)[0] == 0
     row = V[np.argmin(np.abs(V - 1).sum(axis=1))]
     options = V[(V[:, is_seen] == row[is_seen]).all(axis=1)]
-    mean, covariance = brute.moments(logsumexp(brute.log_joint(model.theta, options), axis=1), options)
+    mean, covariance = brute.moments(
+        logsumexp(brute.log_joint(model.theta, options), axis=1), options
+    )
     rows = Incomplete(model, np.tile(row, (20_000, 1)), np.tile(missing, (20_000, 1)))
     draws = rows.draw(Random(model.place, 0), 30, max_exact_hidden)
     assert brute.largest_z_score(draws, mean, np.diag(covariance)) < LIMIT

@@ -28,10 +28,15 @@ def test_a_saved_model_holds_no_internal_class_and_carries_on_alike(RBM, visible
     model = RBM(5, visible=visible, random_state=0).partial_fit(X)
     model.score(X)
     joblib.dump(model, tmp_path / "model.joblib")
-    copies = PublicNamesOnly(io.BytesIO(pickle.dumps(model))).load(), joblib.load(tmp_path / "model.joblib", "r")
+    copies = (
+        PublicNamesOnly(io.BytesIO(pickle.dumps(model))).load(),
+        joblib.load(tmp_path / "model.joblib", "r"),
+    )
     expected = model.score(X), model.sample(3), model.partial_fit(X).components_
     for copy in copies:
-        for result, value in zip((copy.score(X), copy.sample(3), copy.partial_fit(X).components_), expected, strict=True):
+        for result, value in zip(
+            (copy.score(X), copy.sample(3), copy.partial_fit(X).components_), expected, strict=True
+        ):
             assert_array_equal(result, value)
 
 

@@ -16,7 +16,9 @@ from skipqn.metrics import kl_divergence, log_likelihood
 
 from . import brute
 
-either = pytest.mark.parametrize("model", [IPQNRBM(8, random_state=0), BernoulliRBM(8, random_state=0)])
+either = pytest.mark.parametrize(
+    "model", [IPQNRBM(8, random_state=0), BernoulliRBM(8, random_state=0)]
+)
 
 
 @either
@@ -30,7 +32,10 @@ def test_log_likelihood_anneals_a_large_bernoulli_rbm(bits):
     model = BernoulliRBM(12, learning_rate=0.02, random_state=0).fit(bits[:1790])
     expected = log_likelihood(model, bits)
     model.components_ = np.vstack([model.components_, np.zeros((12, 64))])
-    model.intercept_hidden_, model.h_samples_ = np.tile(model.intercept_hidden_, 2), np.tile(model.h_samples_, 2)
+    model.intercept_hidden_, model.h_samples_ = (
+        np.tile(model.intercept_hidden_, 2),
+        np.tile(model.h_samples_, 2),
+    )
     assert_allclose(log_likelihood(model, bits), expected, atol=0.2)
 
 
@@ -60,7 +65,10 @@ def test_curvature_operators_match_dense_matrices(bits):
     estimator = IPQNRBM(3, random_state=0).fit(X)
     model = estimator._model(Place().double)
     fisher = brute.moments(brute.log_joint(model.theta, V), brute.statistics(model, V))[1][:-1, :-1]
-    hidden = [brute.moments(*pair)[1] for pair in zip(brute.log_joint(model.theta, X), brute.statistics(model, X), strict=True)]
+    hidden = [
+        brute.moments(*pair)[1]
+        for pair in zip(brute.log_joint(model.theta, X), brute.statistics(model, X), strict=True)
+    ]
     hessian = fisher - np.mean(hidden, axis=0)[:-1, :-1]
     operator = diagnostics.fisher_matrix(estimator)
     assert_allclose(operator @ np.eye(23), fisher, atol=1e-12)
@@ -78,9 +86,13 @@ def test_plots_show_the_models_own_numbers(bits):
     sheet = plotting.plot_filters(model).images[0].get_array()
     assert sheet.shape == (17, 17)
     assert_allclose(sheet[:8, :8].ravel(), strongest / np.abs(strongest).max())
-    assert plotting.plot_samples(model, n_samples=6, image_shape=(4, 16)).images[0].get_array().shape == (9, 50)
+    assert plotting.plot_samples(model, n_samples=6, image_shape=(4, 16)).images[
+        0
+    ].get_array().shape == (9, 50)
     assert plotting.plot_images(bits[:3, :10]).images[0].get_array().shape == (3, 10)
-    assert_array_equal(plotting.plot_history(model).lines[1].get_ydata(), model.history_["validation_score"])
+    assert_array_equal(
+        plotting.plot_history(model).lines[1].get_ydata(), model.history_["validation_score"]
+    )
     with pytest.raises(ValueError, match="image_shape"):
         plotting.plot_filters(model, image_shape=(3, 3))
     plt.close("all")

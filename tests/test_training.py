@@ -46,8 +46,8 @@ def test_exact_training_never_lowers_the_penalised_likelihood(model, seed, bits,
 @pytest.mark.parametrize("expectation", ["exact", "sample"])
 def test_a_planted_rbm_is_recovered(RBM, expectation):
     rng = np.random.default_rng(0)
-    W = 1.2 * rng.normal(size=(4, 20))
-    truth = brute.planted(W, -W.sum(axis=0) / 2, np.zeros(4))
+    W = 2 * rng.normal(size=(4, 20))
+    truth = brute.planted(W, -W.sum(axis=0) / 2, -W @ np.full(20, 0.5))
     train, test = truth.sample(5000), truth.sample(5000)
     score = RBM(6, expectation=expectation, random_state=0).fit(train).score(test)
     assert truth.score(test) - brute.independent_columns(train, test) > 1
@@ -58,14 +58,18 @@ def test_a_planted_rbm_is_recovered(RBM, expectation):
 def test_the_papers_algorithm_1(expectation, bits, monkeypatch):
     reports = spy_on_steps(monkeypatch)
     paper = {"batch_size": None, "completion": "sample", "step": "unit", "max_sub_iter": 5}
-    model = IPQNRBM(8, expectation=expectation, max_cg_iter=30, tol=0.01, n_iter=30, random_state=0, **paper)
+    model = IPQNRBM(
+        8, expectation=expectation, max_cg_iter=30, tol=0.01, n_iter=30, random_state=0, **paper
+    )
     model.fit(bits[:1200])
     assert [report.batch_size for report in reports] == [1200] * 30
     assert all(report.state.average is report.state.model for report in reports)
     assert model.score(bits[1200:]) > brute.independent_columns(bits[:1200], bits[1200:]) + 3.5
 
 
-@pytest.mark.parametrize("model", [CDRBM(persistent=False, n_gibbs_steps=3), IPRBM(completion="sample")])
+@pytest.mark.parametrize(
+    "model", [CDRBM(persistent=False, n_gibbs_steps=3), IPRBM(completion="sample")]
+)
 def test_other_first_order_settings_learn(model, bits):
     model.set_params(n_components=12, random_state=0).fit(bits)
     assert model.score(bits) > brute.independent_columns(bits, bits) + 3

@@ -72,7 +72,7 @@ class Place:
         if array_api_compat.is_array_api_obj(x) and namespace(x) is self.xp:
             return array_api_compat.to_device(x, self.device)
         # PyTorch takes neither read-only arrays nor negative strides.
-        return self.xp.asarray(np.require(to_numpy(x), requirements="CW"), device=self.device)
+        return self.xp.asarray(np.require(to_numpy(x), requirements=["C", "W"]), device=self.device)
 
     def array(self, x: Array) -> Array:
         """Bring `x` here, as floating-point numbers."""

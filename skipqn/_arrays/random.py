@@ -71,6 +71,11 @@ class Random:
     def bernoulli(self, p: Array) -> Array:
         return as_type_of(self.uniform(p.shape) <= p, p)
 
+    def categorical(self, log_p: Array) -> Array:
+        """Draw a column number for each row of unnormalised log-probabilities."""
+        xp = self.place.xp
+        return xp.argmax(log_p - xp.log(-xp.log(self.uniform(log_p.shape, 1 - 1e-7))), axis=1)
+
     def choice(self, p: Array, size: int) -> Array:
         """Draw `size` indices with the probabilities `p`, of shape (n,)."""
         xp, double = self.place.xp, self.place.double

@@ -7,6 +7,7 @@ from sklearn.neural_network import BernoulliRBM
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from .cd import CDRBM
 from .encoders import BinaryEncoder
 from .fitted import FittedRBM
 
@@ -14,16 +15,19 @@ from .fitted import FittedRBM
 def as_rbm(estimator: Any) -> FittedRBM:
     """Return our estimator as it is, or a `BernoulliRBM`'s weights in one of ours."""
     if not isinstance(estimator, FittedRBM | BernoulliRBM):
-        raise TypeError(f"Expected a skipqn estimator or a BernoulliRBM, got {type(estimator).__name__}.")
+        raise TypeError(
+            f"Expected a skipqn estimator or a BernoulliRBM, got {type(estimator).__name__}."
+        )
     check_is_fitted(estimator)
     if isinstance(estimator, FittedRBM):
         return estimator
-    rbm = FittedRBM()
-    vars(rbm).update({name: value for name, value in vars(estimator).items() if name.endswith("_")})
-    rbm.visible, rbm.device = "binary", None
+    rbm = CDRBM(len(estimator.components_))
+    rbm.__dict__.update(
+        {name: value for name, value in vars(estimator).items() if name.endswith("_")}
+    )
     rbm._encoder = BinaryEncoder.unit(estimator.components_.shape[1])
     rbm._seed, rbm._n_draws, rbm._log_z_cache = 0, 0, {}
-    rbm._typical_hidden = np.asarray(estimator.h_samples_) > 0.5
+    rbm._memory = {"hidden": np.asarray(estimator.h_samples_) > 0.5}
     return rbm
 
 

@@ -9,7 +9,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 
-from .._arrays.namespace import to_numpy
 from .._training.loop import Report, train
 from .._training.trainer import Trainer
 from . import memory, saving
@@ -18,7 +17,7 @@ from .job import Job, prepare
 from .monitor import Monitor
 from .validation import check_parameters
 
-_KEPT_CHAINS, _MAX_HISTORY = 256, 1000
+_MAX_HISTORY = 1000
 _UNIT_ATTRIBUTES = "feature_range_", "precision_", "categories_"
 
 
@@ -62,20 +61,46 @@ class BaseRBM(CallbackSupportMixin, FittedRBM, metaclass=ABCMeta):
         started = time.perf_counter()
         check_parameters(self.get_params(deep=False))
         resumes = self.__sklearn_is_fitted__() and (is_stream or self.warm_start)
-        context = self._init_callback_context("partial_fit" if is_stream else "fit", max_subtasks=None)
+        context = self._init_callback_context(
+            "partial_fit" if is_stream else "fit", max_subtasks=None
+        )
         before, report = dict(self.__dict__), None
         try:
             trainer = self._trainer()
-            job = prepare(self, trainer, X, sample_weight, resumes=resumes, is_stream=is_stream, started=started)
-            monitor = Monitor(job.data, job.held_out, self.n_iter_no_change, job.schedule, job.random)
-            arguments = {"estimator": self, "X": X, "y": y, "metadata": {"sample_weight": sample_weight}}
+            job = prepare(
+                self,
+                trainer,
+                X,
+                sample_weight,
+                resumes=resumes,
+                is_stream=is_stream,
+                started=started,
+            )
+            monitor = Monitor(
+                job.data, job.held_out, self.n_iter_no_change, job.schedule, job.random
+            )
+            arguments = {
+                "estimator": self,
+                "X": X,
+                "y": y,
+                "metadata": {"sample_weight": sample_weight},
+            }
 
             def attributes() -> dict[str, Any]:
                 assert report is not None
                 return self._attributes(job, monitor, report, before if resumes else {})
 
             context.call_on_fit_task_begin(**arguments)
-            steps = train(trainer, job.state, job.data, job.spread, job.prior, job.schedule, job.exact, job.random)
+            steps = train(
+                trainer,
+                job.state,
+                job.data,
+                job.spread,
+                job.prior,
+                job.schedule,
+                job.exact,
+                job.random,
+            )
             task = None
             # Overflow in a diverging fit is reported once, by the monitor.
             with self._progress_bar() as bar, np.errstate(all="ignore"):
@@ -85,7 +110,9 @@ class BaseRBM(CallbackSupportMixin, FittedRBM, metaclass=ABCMeta):
                         bar.update(int(100 * report.progress) - bar.n)
                     if monitor.is_due(report):
                         stop = monitor.record(report)
-                        stop |= task.call_on_fit_task_end(**arguments, reconstruction_attributes=attributes)
+                        stop |= task.call_on_fit_task_end(
+                            **arguments, reconstruction_attributes=attributes
+                        )
                         task = None
                         if stop:
                             break
@@ -102,13 +129,14 @@ class BaseRBM(CallbackSupportMixin, FittedRBM, metaclass=ABCMeta):
         context.call_on_fit_task_end(**arguments, reconstruction_attributes={})
         return self
 
-    def _attributes(self, job: Job, monitor: Monitor, report: Report, past: dict[str, Any]) -> dict[str, Any]:
+    def _attributes(
+        self, job: Job, monitor: Monitor, report: Report, past: dict[str, Any]
+    ) -> dict[str, Any]:
         """Return every attribute of the estimator as fitted so far."""
         is_stream = job.schedule.is_stream
         state = (monitor.best if monitor.best and monitor.is_over(report) else report).state
-        history, n_iter = monitor.history(), monitor.n_passes(report)
+        history = monitor.history()
         if is_stream and past:
-            n_iter += past["n_iter_"]
             history["n_iter"] += past["n_iter_"]
             history["time"] += past["history_"]["time"][-1]
             thinning = 2 if len(past["history_"]["time"]) >= _MAX_HISTORY else 1
@@ -117,18 +145,19 @@ class BaseRBM(CallbackSupportMixin, FittedRBM, metaclass=ABCMeta):
             **job.encoder.attributes(state.average.at(job.home)),
             **job.encoder.descriptions(),
             "alpha_": job.prior.alpha,
-            "n_iter_": n_iter,
+            "n_iter_": int(history["n_iter"][-1]),
             "history_": history,
             "_seed": job.seed,
             "_n_draws": past.get("_n_draws", 0),
-            "_typical_hidden": to_numpy(state.chains.h)[:_KEPT_CHAINS] > 0.5,
             "_memory": memory.remember(state, job.spread, job.prior.n_rows, in_full=is_stream),
             "_log_z_cache": {},
             "_encoder": job.encoder,
         }
 
     def _adopt(self, attributes: dict[str, Any]) -> None:
-        kept = {name: value for name, value in self.__dict__.items() if name not in _UNIT_ATTRIBUTES}
+        kept = {
+            name: value for name, value in self.__dict__.items() if name not in _UNIT_ATTRIBUTES
+        }
         self.__dict__ = kept | attributes
 
     @contextmanager

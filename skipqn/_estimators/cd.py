@@ -6,6 +6,7 @@ from .._training.completion import Completion
 from .._training.first_order import FirstOrder
 from .base import BaseRBM
 from .docstrings import documented
+from .validation import unless_auto
 
 
 @documented
@@ -26,10 +27,10 @@ class CDRBM(BaseRBM):
         n_iter: int | str = "auto",
         batch_size: int | str | None = "auto",
         max_time: float | None = None,
-        learning_rate: float = 0.1,
+        learning_rate: float | str = "auto",
         persistent: bool = True,
         expectation: str = "auto",
-        n_gibbs_steps: int = 1,
+        n_gibbs_steps: int | str = "auto",
         feature_range: Any = None,
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
@@ -62,8 +63,8 @@ class CDRBM(BaseRBM):
     def _trainer(self) -> FirstOrder:
         return FirstOrder(
             Completion(sparsity=self.sparsity, keep_rows=not self.persistent),
-            self.n_gibbs_steps,
-            self.learning_rate,
+            unless_auto(self.n_gibbs_steps),
+            unless_auto(self.learning_rate),
             max_sub_iter=1,
             persistent=self.persistent,
         )

@@ -17,8 +17,8 @@ _PARAMETERS = {
     ),
     "alpha": (
         'float or "auto"',
-        'Precision of the Gaussian prior on the weights. "auto" follows the total variance of the '
-        "columns.",
+        'Precision of the Gaussian prior on the weights. "auto" grows with the total variance of '
+        "the columns, and falls with the strength of their structure.",
     ),
     "sparsity": (
         "float or None",
@@ -39,8 +39,15 @@ _PARAMETERS = {
         "Seconds for the fit. The schedule fits itself to them, so the model is finished, not cut "
         "off. The result then depends on the machine's speed.",
     ),
-    "learning_rate": ("float", "Length of a gradient step. It falls towards the end of the fit."),
-    "persistent": ("bool", "Keep the Markov chains between steps, instead of starting at the data."),
+    "learning_rate": (
+        'float or "auto"',
+        'Factor on the gradient. It falls towards the end of the fit. "auto" follows the largest '
+        "variance in the data and the number of components.",
+    ),
+    "persistent": (
+        "bool",
+        "Keep the Markov chains between steps, instead of starting at the data.",
+    ),
     "completion": (
         '{"mean", "sample"}',
         "Complete each row with the mean of its hidden units, or with a draw as in the paper.",
@@ -66,7 +73,11 @@ _PARAMETERS = {
         "Take the model's expectations by enumerating its smaller layer, or from Markov chains. "
         '"auto" enumerates where that is cheap, but never for `IPRBM` and `CDRBM`.',
     ),
-    "n_gibbs_steps": ("int", "Sweeps of the Markov chains in a step."),
+    "n_gibbs_steps": (
+        'int or "auto"',
+        'Sweeps of the Markov chains in a step. "auto" is 1, or up to 3 for persistent chains '
+        "where there are more hidden units than visible ones.",
+    ),
     "feature_range": (
         "(low, high) or None",
         "The input values that mean 0 and 1 to binary units: numbers, or one for each column. None "

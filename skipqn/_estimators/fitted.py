@@ -41,7 +41,7 @@ class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     _encoder: Encoder
     _seed: int
     _n_draws: int
-    _typical_hidden: Any
+    _memory: dict[str, Any]
     _log_z_cache: dict[str, tuple[Array, LogPartition]]
 
     def __sklearn_tags__(self) -> Tags:
@@ -101,7 +101,9 @@ class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         check_is_fitted(self)
         X = dense(check_array(X, accept_sparse="csr"))
         if X.shape[1] != self._n_features_out:
-            raise ValueError(f"X has {X.shape[1]} columns, but the model has {self._n_features_out} components.")
+            raise ValueError(
+                f"X has {X.shape[1]} columns, but the model has {self._n_features_out} components."
+            )
         home = self._home(X, "inverse_transform")
         model = self._model(self._workplace(home))
         parts = blocks(X.shape[0], model.visible.size)
@@ -174,14 +176,14 @@ class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         model = self._model(self._workplace(Place.of(self.components_)).double)
         if method == "auto":
             method = "exact" if Enumeration(model).is_feasible else "ais"
-        theta, log_z = self._log_z_cache.get(method, (None, None))
-        if log_z is None or not np.array_equal(theta, to_numpy(model.theta)):
+        theta, cached = to_numpy(model.theta), self._log_z_cache.get(method)
+        if cached is None or not np.array_equal(cached[0], theta):
             if method == "exact":
-                log_z = exact_log_z(model)
+                cached = theta, exact_log_z(model)
             else:
-                log_z = annealed_log_z(model, self._starts(model), self._seed)
-            self._log_z_cache[method] = to_numpy(model.theta), log_z
-        return log_z
+                cached = theta, annealed_log_z(model, self._starts(model), self._seed)
+            self._log_z_cache[method] = cached
+        return cached[1]
 
     def sample(self, n_samples: int = 1) -> Array:
         """Draw rows from the model, in the input's own units. Each call gives new draws.
@@ -250,7 +252,9 @@ class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
         def fill(rows: Rows) -> Array:
             incomplete = Incomplete(model, rows.v, rows.missing)
-            return incomplete.draw(random, _IMPUTATION_SWEEPS) if random else incomplete.posterior().v
+            return (
+                incomplete.draw(random, _IMPUTATION_SWEEPS) if random else incomplete.posterior().v
+            )
 
         values = self._decoded((fill(rows) for _, rows in self._blocks(numbers, model.place)), home)
         missing = namespace(numbers).isnan(numbers)
@@ -262,7 +266,7 @@ class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return self._encoder.model(self, place)
 
     def _starts(self, model: RBM) -> Array:
-        return model.place.array(self._typical_hidden)
+        return model.place.array(self._memory["hidden"])
 
     def _random(self, place: Place) -> Random:
         """Return a new stream, apart from those of training and log Z."""
@@ -271,7 +275,8 @@ class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def _read(self, X: Any, method: str) -> tuple[Array, Place]:
         """Return the input as numbers, and the place where its results belong."""
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():  # the full check takes as long as one row's product
+            check_is_fitted(self)
         X = self._encoder.validate(self, X, reset=False)
         return self._encoder.numbers(X), self._home(X, method)
 
@@ -294,13 +299,23 @@ class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             return home
         return place.single if home.dtype == home.xp.float32 else place.double
 
-    def _blocks(self, X: Array, place: Place, *, keeps_sparse: bool = True) -> Iterator[tuple[slice, Rows]]:
+    def _blocks(
+        self, X: Array, place: Place, *, keeps_sparse: bool = True
+    ) -> Iterator[tuple[slice, Rows]]:
         width = self._encoder.units.size
-        if keeps_sparse and sparse.issparse(X) and self._encoder.keeps_zeros and not contains_nan(X):
+        if (
+            keeps_sparse
+            and sparse.issparse(X)
+            and self._encoder.keeps_zeros
+            and not contains_nan(X)
+        ):
             width = X.nnz // X.shape[0] if place.xp is np else width
         cells = BLOCK_CELLS * (64 if place.is_accelerator else 2)
         for where in blocks(X.shape[0], width + self._n_features_out, cells):
-            yield where, self._encoder.rows(X if where == slice(0, X.shape[0]) else X[where, :], place)
+            yield (
+                where,
+                self._encoder.rows(X if where == slice(0, X.shape[0]) else X[where, :], place),
+            )
 
     def _per_row(
         self, X: Any, method: str, score: Callable[[RBM, Rows], Array], *, keeps_sparse: bool = True
@@ -327,10 +342,14 @@ def _incomplete_rows(X: Array) -> np.ndarray:
     if not contains_nan(X):
         return np.empty(0, np.int64)
     marks = map_values(lambda x: namespace(x).isnan(x), X)
-    return np.flatnonzero(marks.sum(axis=1) if sparse.issparse(X) else to_numpy(namespace(X).any(marks, axis=1)))
+    return np.flatnonzero(
+        marks.sum(axis=1) if sparse.issparse(X) else to_numpy(namespace(X).any(marks, axis=1))
+    )
 
 
-def _where_incomplete(model: RBM, rows: Rows, complete: Array, pick: Callable[[Posterior], Array]) -> Array:
+def _where_incomplete(
+    model: RBM, rows: Rows, complete: Array, pick: Callable[[Posterior], Array]
+) -> Array:
     """Replace the results `complete` in the rows that have missing cells."""
     if rows.missing is None:
         return complete

@@ -6,6 +6,7 @@ from .._training.completion import Completion
 from .._training.hf import HF
 from .base import BaseRBM
 from .docstrings import documented
+from .validation import unless_auto
 
 
 @documented
@@ -29,7 +30,7 @@ class HFRBM(BaseRBM):
         max_cg_iter: int | str = "auto",
         tol: float = 0.1,
         expectation: str = "auto",
-        n_gibbs_steps: int = 1,
+        n_gibbs_steps: int | str = "auto",
         feature_range: Any = None,
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
@@ -62,7 +63,7 @@ class HFRBM(BaseRBM):
     def _trainer(self) -> HF:
         return HF(
             Completion(sparsity=self.sparsity, keep_rows=True),
-            self.n_gibbs_steps,
-            None if isinstance(self.max_cg_iter, str) else self.max_cg_iter,
+            unless_auto(self.n_gibbs_steps),
+            unless_auto(self.max_cg_iter),
             self.tol,
         )

@@ -26,7 +26,9 @@ def fill_array(X: Array, rows: np.ndarray, missing: Array, values: Array) -> Arr
     return xp.where(xp.isnan(X), xp.take(place.array(values), place.move(source), axis=0), X)
 
 
-def fill_frame(X: Any, rows: np.ndarray, missing: np.ndarray, values: np.ndarray, *, are_labels: bool) -> Any:
+def fill_frame(
+    X: Any, rows: np.ndarray, missing: np.ndarray, values: np.ndarray, *, are_labels: bool
+) -> Any:
     """Copy a DataFrame, with `values` in the `missing` cells. Complete columns stay as they are."""
     frame, filled = nw.from_native(X, eager_only=True), []
     for i in np.flatnonzero(missing.any(axis=0)).tolist():
@@ -46,4 +48,6 @@ def _widened(series: Any, labels: list[Any]) -> Any:
     if hasattr(series, "cat"):
         known = set(series.cat.categories)
         return series.cat.add_categories([x for x in dict.fromkeys(labels) if x not in known])
-    return series.astype(object) if series.dtype.kind == "f" and isinstance(labels[0], str) else series
+    return (
+        series.astype(object) if series.dtype.kind == "f" and isinstance(labels[0], str) else series
+    )

@@ -6,6 +6,7 @@ from .._training.completion import Completion
 from .._training.first_order import FirstOrder
 from .base import BaseRBM
 from .docstrings import documented
+from .validation import unless_auto
 
 
 @documented
@@ -26,11 +27,11 @@ class IPRBM(BaseRBM):
         n_iter: int | str = "auto",
         batch_size: int | str | None = "auto",
         max_time: float | None = None,
-        learning_rate: float = 0.1,
+        learning_rate: float | str = "auto",
         completion: str = "mean",
         max_sub_iter: int = 2,
         expectation: str = "auto",
-        n_gibbs_steps: int = 1,
+        n_gibbs_steps: int | str = "auto",
         feature_range: Any = None,
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
@@ -64,8 +65,8 @@ class IPRBM(BaseRBM):
     def _trainer(self) -> FirstOrder:
         return FirstOrder(
             Completion(sample=self.completion == "sample", sparsity=self.sparsity, keep_rows=True),
-            self.n_gibbs_steps,
-            self.learning_rate,
+            unless_auto(self.n_gibbs_steps),
+            unless_auto(self.learning_rate),
             self.max_sub_iter,
             persistent=False,
         )

@@ -6,6 +6,7 @@ from .._training.completion import Completion
 from .._training.ipqn import IPQN
 from .base import BaseRBM
 from .docstrings import documented
+from .validation import unless_auto
 
 
 @documented
@@ -40,7 +41,7 @@ class IPQNRBM(BaseRBM):
         max_cg_iter: int | str = "auto",
         tol: float = 0.1,
         expectation: str = "auto",
-        n_gibbs_steps: int = 1,
+        n_gibbs_steps: int | str = "auto",
         feature_range: Any = None,
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
@@ -76,9 +77,9 @@ class IPQNRBM(BaseRBM):
     def _trainer(self) -> IPQN:
         return IPQN(
             Completion(sample=self.completion == "sample", sparsity=self.sparsity),
-            self.n_gibbs_steps,
+            unless_auto(self.n_gibbs_steps),
             self.max_sub_iter,
-            None if isinstance(self.max_cg_iter, str) else self.max_cg_iter,
+            unless_auto(self.max_cg_iter),
             self.tol,
             unit_step=self.step == "unit",
         )

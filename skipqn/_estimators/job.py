@@ -12,7 +12,7 @@ from .._inference.enumeration import Enumeration
 from .._model.rbm import RBM
 from .._training.dataset import Dataset
 from .._training.loop import is_deterministic
-from .._training.prior import Prior, default_alpha
+from .._training.prior import TYPICAL_NOISE_SHARE, Prior, default_alpha, noise_share
 from .._training.schedule import Schedule
 from .._training.spread import Spread
 from .._training.state import State
@@ -24,7 +24,7 @@ from .fitted import result_place
 from .validation import check_weights, draw_seed
 
 # Enumeration pays while its table has at most this many cells, and few states for each row.
-AUTO_EXACT_CELLS, AUTO_STATES_PER_ROW = 2**18, 2
+_AUTO_EXACT_CELLS, _AUTO_STATES_PER_ROW = 2**18, 2
 _AUTO_WHOLE_CELLS = 2**21
 
 
@@ -46,7 +46,14 @@ class Job:
 
 
 def prepare(
-    estimator: Any, trainer: Trainer, X: Any, sample_weight: Any, *, resumes: bool, is_stream: bool, started: float
+    estimator: Any,
+    trainer: Trainer,
+    X: Any,
+    sample_weight: Any,
+    *,
+    resumes: bool,
+    is_stream: bool,
+    started: float,
 ) -> Job:
     previous = _check_resumable(estimator) if resumes else None
     kind = ENCODERS[estimator.visible]
@@ -58,10 +65,11 @@ def prepare(
     data = _dataset(encoder, encoder.numbers(X), weights, place)
     if estimator.expectation == "auto":
         n_states = min(data.units.n_states, 2**estimator.n_components)
-        exact = exact and not is_stream and n_states <= AUTO_STATES_PER_ROW * max(len(data.index), 32)
+        size = 128 if is_stream else max(len(data.index), 32)  # the same for every chunk
+        exact = exact and n_states <= _AUTO_STATES_PER_ROW * size
 
     seed = estimator._seed if resumes else draw_seed(estimator.random_state)
-    past = estimator._memory if resumes else {"n_steps": 0, "rows_drawn": 0}
+    past: memory.Memory = estimator._memory if resumes else {"n_steps": 0, "rows_drawn": 0}
     held_out = None
     if estimator.early_stopping and not is_stream:
         data, held_out = data.split(estimator.validation_fraction, np.random.default_rng(seed))
@@ -87,20 +95,26 @@ def prepare(
 
     spread, n_rows = data.spread, data.total
     if previous is None:
-        state = State.initial(data, estimator.n_components, random)
+        state = State.initial(data, estimator.n_components, estimator.sparsity, random)
     else:
         model = estimator._model(data.place)
         if (entries := encoder.inherited(previous)) is not None:
             past, model = memory.grown(past, model, encoder.units, entries)
-        state = memory.resume(past, model, estimator._typical_hidden, random)
+        state = memory.resume(past, model, random)
         if is_stream:
-            spread, n_rows = Spread(**past["spread"]).merged(spread, data.units), n_rows + past["n_rows"]
+            spread, n_rows = (
+                Spread(**past["spread"]).merged(spread, data.units),
+                n_rows + past["n_rows"],
+            )
             fitted = Place.of(estimator.components_)
             home = home.single if fitted.dtype == fitted.xp.float32 else home.double
         else:
             state = State(model, model, state.chains, state.activity, rows_drawn=state.rows_drawn)
-    alpha = default_alpha(spread) if estimator.alpha == "auto" else float(estimator.alpha)
-    prior = Prior(alpha, n_rows)
+    if (alpha := estimator.alpha) == "auto":
+        # A fixed seed: the prior is a property of the data.
+        share = TYPICAL_NOISE_SHARE if is_stream else noise_share(data, Random(data.place, 0))
+        alpha = default_alpha(spread, share)
+    prior = Prior(float(alpha), n_rows)
     return Job(encoder, data, held_out, spread, prior, schedule, exact, state, random, seed, home)
 
 
@@ -124,7 +138,7 @@ def _is_exact(estimator: Any, trainer: Trainer, encoder: Encoder, place: Place) 
     if estimator.expectation == "exact":
         enumeration.check(training=True)
         return True
-    is_cheap = enumeration.n_states * enumeration.other.size <= AUTO_EXACT_CELLS
+    is_cheap = enumeration.n_states * enumeration.other.size <= _AUTO_EXACT_CELLS
     return is_cheap and trainer.is_second_order and not place.is_accelerator
 
 

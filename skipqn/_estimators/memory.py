@@ -15,6 +15,7 @@ from .._training.spread import Spread
 from .._training.state import State
 
 Memory = dict[str, Any]
+_KEPT_CHAINS = 256
 _LAYERS = "visible_moments", "hidden_moments"
 # A new category starts this far below its column's rarest one.
 _NEW_ENTRY_GAP = 1.0
@@ -23,6 +24,7 @@ _NEW_ENTRY_GAP = 1.0
 def remember(state: State, spread: Spread, n_rows: float, *, in_full: bool) -> Memory:
     """Keep the totals. `in_full` also keeps what spares a stream's next chunk a cold start."""
     memory = {
+        "hidden": to_numpy(state.chains.h)[:_KEPT_CHAINS] > 0.5,
         "activity": to_numpy(state.activity),
         "n_steps": state.n_steps,
         "rows_drawn": state.rows_drawn,
@@ -37,7 +39,7 @@ def remember(state: State, spread: Spread, n_rows: float, *, in_full: bool) -> M
     return memory
 
 
-def resume(memory: Memory, average: RBM, hidden: np.ndarray, random: Random) -> State:
+def resume(memory: Memory, average: RBM, random: Random) -> State:
     place = random.place
     model = average.moved(place.array(memory["lead"])) if "lead" in memory else average
     moments = [
@@ -48,7 +50,7 @@ def resume(memory: Memory, average: RBM, hidden: np.ndarray, random: Random) -> 
     return State(
         model,
         average,
-        Chains.from_hidden(model, place.array(hidden), random),
+        Chains.from_hidden(model, place.array(memory["hidden"]), random),
         place.array(memory["activity"]),
         (moments[0], moments[1]) if moments else None,
         None if memory.get("control") is None else place.full((), memory["control"]),

@@ -29,7 +29,12 @@ class Monitor:
     """
 
     def __init__(
-        self, data: Dataset, held_out: Dataset | None, patience: int, schedule: Schedule, random: Random
+        self,
+        data: Dataset,
+        held_out: Dataset | None,
+        patience: int,
+        schedule: Schedule,
+        random: Random,
     ) -> None:
         self._data, self._patience, self._schedule, self._random = data, patience, schedule, random
         self._probe = data.head(_PROBE_ROWS)
@@ -39,9 +44,6 @@ class Monitor:
         self._passes, self._progress, self._n_steps = 0, 0.0, 0
         self.best: Report | None = None
         self._best_score, self._n_worse = -math.inf, 0
-
-    def n_passes(self, report: Report) -> int:
-        return math.ceil(report.rows_done / self._data.pass_length)
 
     def is_over(self, report: Report) -> bool:
         return report.progress == 1 or self._n_worse >= self._patience
@@ -63,7 +65,7 @@ class Monitor:
         self._progress, self._n_steps = report.progress, report.state.n_steps
         v, missing, weights = self._probe
         record = {
-            "n_iter": self.n_passes(report) if report.progress == 1 else max(1, self._passes),
+            "n_iter": max(1, self._passes),
             "n_steps": report.state.n_steps,
             "batch_size": report.batch_size,
             "time": self._schedule.elapsed(),

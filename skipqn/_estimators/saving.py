@@ -12,8 +12,10 @@ FORMAT_VERSION = 1
 
 
 def to_saved(attributes: dict[str, Any]) -> dict[str, Any]:
-    saved = {
-        name: to_numpy(value) if name.endswith("_") and array_api_compat.is_array_api_obj(value) else value
+    saved: dict[str, Any] = {
+        name: to_numpy(value)
+        if name.endswith("_") and array_api_compat.is_array_api_obj(value)
+        else value
         for name, value in attributes.items()
     }
     if encoder := saved.get("_encoder"):

@@ -12,7 +12,7 @@ from .encoders import ENCODERS
 
 
 class _Number(NamedTuple):
-    kind: type
+    kind: Any
     low: float
     high: float = math.inf
     includes_low: bool = True
@@ -40,14 +40,14 @@ _ALLOWED: dict[str, list[Any]] = {
     "n_iter": ["auto", COUNT],
     "batch_size": ["auto", None, COUNT],
     "max_time": [None, _POSITIVE],
-    "learning_rate": [_POSITIVE],
+    "learning_rate": ["auto", _POSITIVE],
     "expectation": ["auto", "exact", "sample"],
     "completion": ["mean", "sample"],
     "step": ["auto", "unit"],
     "max_sub_iter": [COUNT],
     "max_cg_iter": ["auto", COUNT],
     "tol": [_Number(Real, 0, 1)],
-    "n_gibbs_steps": [COUNT],
+    "n_gibbs_steps": ["auto", COUNT],
     "persistent": _FLAG,
     "early_stopping": _FLAG,
     "validation_fraction": [_FRACTION],
@@ -78,6 +78,10 @@ def check_parameters(parameters: dict[str, Any]) -> None:
         check_argument(name, parameters[name], _ALLOWED[name])
     if parameters["feature_range"] is not None and parameters["visible"] != "binary":
         raise ValueError("feature_range applies only to visible='binary'.")
+
+
+def unless_auto(value: Any) -> Any:
+    return None if isinstance(value, str) else value
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:

@@ -71,7 +71,7 @@ class Enumeration:
         assert self.units.counts is not None
         # Fields are affine in the state, so each is a sum of two from much shorter lists.
         sizes = np.cumprod(self.units.counts)
-        n_low = int(sizes[max(0, np.searchsorted(sizes, 512, side="right") - 1)])
+        n_low = int(sizes[max(0, int((sizes <= 512).sum()) - 1)])
         low = self._states(place.arange(0, n_low))
         high = self._states(place.arange(0, self.n_states // n_low) * n_low)
         origin = low[:1, :]

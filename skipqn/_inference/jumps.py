@@ -6,11 +6,14 @@ given centres, and takes them by iterated importance resampling, which keeps the
 distribution exactly.
 """
 
-from .._arrays.functions import logsumexp, sigmoid, softmax
+from .._arrays.functions import as_type_of, logsumexp
 from .._arrays.namespace import Array
 from .._arrays.random import Random
 from .._model.rbm import RBM
 from .chains import Chains
+
+# With longer lists, one lucky draw would capture many chains.
+N_OFFERS = 4
 
 
 def jump(model: RBM, chains: Chains, centres: Array, random: Random) -> tuple[Chains, Array]:
@@ -26,10 +29,10 @@ def jump(model: RBM, chains: Chains, centres: Array, random: Random) -> tuple[Ch
     v = xp.concat([model.visible.draw(xp.take(fields, parents, axis=0), random), chains.v])
     hidden_field = model.hidden_field(v)
     log_weights = model.log_visible(v, hidden_field) - logsumexp(v @ fields.T - offsets)
-    offered, own = log_weights[:size], log_weights[size:]
-    chance = sigmoid(logsumexp(offered) - own)[:, None]
-    jumps = random.bernoulli(chance) > 0
-    choice = random.choice(softmax(offered), own.shape[0])
+    own = model.place.arange(0, chains.v.shape[0])[:, None]
+    offers = (own * N_OFFERS + model.place.arange(0, min(size, N_OFFERS))) % size
+    options = xp.concat([own + size, offers], axis=1)
+    log_p = xp.reshape(xp.take(log_weights, xp.reshape(options, (-1,))), options.shape)
+    choice = xp.take_along_axis(options, random.categorical(log_p)[:, None], axis=1)[:, 0]
     h = model.hidden.draw(xp.take(hidden_field, choice, axis=0), random)
-    v = xp.take(v, choice, axis=0)
-    return Chains(xp.where(jumps, v, chains.v), xp.where(jumps, h, chains.h)), xp.mean(chance)
+    return Chains(xp.take(v, choice, axis=0), h), xp.mean(as_type_of(choice < size, h))

@@ -75,13 +75,14 @@ class Incomplete:
         entropy -= xp.vecdot(self.mask * v, field)
         return Posterior(v, model.hidden_mean(v), model.log_visible(v) + entropy)
 
-    def draw(self, random: Random, n_sweeps: int, max_exact_hidden: int = MAX_EXACT_HIDDEN) -> Array:
+    def draw(
+        self, random: Random, n_sweeps: int, max_exact_hidden: int = MAX_EXACT_HIDDEN
+    ) -> Array:
         """Return the rows with their missing cells drawn from the model."""
         model, xp = self.model, self.model.place.xp
         if model.hidden.size <= max_exact_hidden:
             _, field, log_p = self._enumerate()
-            gumbel = -xp.log(-xp.log(random.uniform(log_p.shape, 1 - 1e-7)))
-            field = xp.take(field, xp.argmax(log_p + gumbel, axis=1), axis=0)
+            field = xp.take(field, random.categorical(log_p), axis=0)
             return self._fill(model.visible.draw(field, random))
         v = self._fill(model.visible.mean(self._mean_field(0)))
         for _ in range(n_sweeps):

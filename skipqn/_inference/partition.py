@@ -15,9 +15,10 @@ from .enumeration import Enumeration
 from .modes import climb, search_starts
 
 N_CHAINS = 48
-FIRST_STEPS, GROWTH, MAX_ROUNDS = 2000, 3, 3
-TOLERANCE = 0.3
-_MAX_MODES, _NEGLIGIBLE = 4, 15.0
+# Each round's temperatures, and the doubt in nats below which it is the last. Doubt is the gap
+# between the directions, or the larger of their standard errors.
+_ROUNDS = (300, 0.1), (1200, 0.12), (3000, 0.6), (12_000, math.inf)
+_MAX_MODES, _NEGLIGIBLE, _BLUR = 4, 15.0, 0.004
 
 
 class LogPartition(NamedTuple):
@@ -49,7 +50,9 @@ def exact_log_z(model: RBM) -> LogPartition:
     return LogPartition(value, 0.0, "exact", value, value)
 
 
-def annealed_log_z(model: RBM, starts: Array, seed: int, n_steps: int | None = None) -> LogPartition:
+def annealed_log_z(
+    model: RBM, starts: Array, seed: int, n_steps: int | None = None
+) -> LogPartition:
     """Estimate log Z, for longer while the two directions disagree.
 
     Parameters
@@ -63,34 +66,34 @@ def annealed_log_z(model: RBM, starts: Array, seed: int, n_steps: int | None = N
     random, xp = Random(model.place, seed), model.place.xp
     chains = Chains.from_hidden(model, cycle(model.place.array(starts), 256), random)
     chains, states = chains.advance(model, 20, random)
-    base = Base.matching(model, model.visible_mean(chains.h), states.h, 0.004)
-    base = Base(base.visible, 0 * base.hidden)
-    chains = chains.resized(N_CHAINS)
-    modes = climb(model, xp.concat([search_starts(model, 64, random), model.place.array(starts)[:128, :]]), 30)
+    base = Base.matching(model, model.visible_mean(chains.h), states.h, _BLUR)
+    # Hidden units that start at even odds keep the chains mobile for longer.
+    base, chains = Base(base.visible, 0 * base.hidden), chains.resized(N_CHAINS)
+    modes = climb(model, xp.concat([search_starts(model, 64, random), chains.h]), 30)
 
-    for steps in [n_steps] if n_steps else [FIRST_STEPS * GROWTH**i for i in range(MAX_ROUNDS)]:
+    doubt = 0.0
+    for steps, tolerance in [(n_steps, math.inf)] if n_steps else _ROUNDS:
+        if tolerance < 0.2 and doubt > 3 * tolerance:
+            continue  # four times the steps could not close such a gap
         chains, _ = chains.advance(model, steps // 10 + 1, random)
         fresh = base.draw(model, N_CHAINS, random)
         both = Chains(xp.concat([fresh.v, chains.v]), xp.concat([fresh.h, chains.h]))
-        betas = schedule(steps)
+        betas = 1 - np.linspace(1, 0, steps + 1) ** 2  # closer where chains mix slowly
         path = np.repeat(np.stack([betas, betas[::-1]], axis=1), N_CHAINS, axis=1)
         ends, log_weights = anneal(model, base, both, path, random)
-        log_weights_up = base.log_z(model) + log_weights[:N_CHAINS]
+        run = ends.resized(N_CHAINS), base.log_z(model) + log_weights[:N_CHAINS]
         down, reverse_error = log_mean(log_weights[N_CHAINS:])
-        forward, forward_error = log_mean(log_weights_up)
-        reverse = base.log_z(model) - down
-        if max(abs(forward - reverse), forward_error + reverse_error) < TOLERANCE:
+        reverse, (forward, forward_error) = base.log_z(model) - down, log_mean(run[1])
+        if (doubt := max(abs(forward - reverse), forward_error, reverse_error)) < tolerance:
             break
 
-    ends = ends.resized(N_CHAINS)
-    missed = _missed_modes(model, base, modes, ends, log_weights_up)
-    if missed:
+    if missed := _missed_modes(model, base, modes, *run):
         # Split the states among the bases, and let each base's run weigh its own part.
-        bases = [base, *missed]
-        runs = [(ends, log_weights_up)]
+        bases, runs = [base, *missed], [run]
         for mode in missed:
-            start = mode.draw(model, N_CHAINS, random)
-            end, log_w = anneal(model, mode, start, path[::2, :N_CHAINS], random)
+            end, log_w = anneal(
+                model, mode, mode.draw(model, N_CHAINS, random), path[:, :N_CHAINS], random
+            )
             runs.append((end, mode.log_z(model) + log_w))
         parts = [
             np.where(_nearest(model, bases, end) == i, log_w, -np.inf)
@@ -103,15 +106,6 @@ def annealed_log_z(model: RBM, starts: Array, seed: int, n_steps: int | None = N
     forward = max(forward, float(xp.max(modes[2])))
     error = max(forward_error if forward > reverse else reverse_error, abs(forward - reverse) / 2)
     return LogPartition(max(forward, reverse), error, "ais", forward, reverse)
-
-
-def schedule(n_steps: int) -> np.ndarray:
-    """Return values of β from 0 to 1, of even number of steps, closer where chains mix slowly."""
-    t = np.linspace(0, 1, n_steps + n_steps % 2 + 1)
-    return 1 - (1 - t) ** POWER
-
-
-POWER = 2
 
 
 def _nearest(model: RBM, bases: list[Base], chains: Chains) -> np.ndarray:
@@ -131,7 +125,7 @@ def _missed_modes(
             break
         is_new, last = last - bounds[i] > 1e-2, bounds[i]
         if is_new:
-            mode = Base.matching(model, v[i : i + 1, :], h[i : i + 1, :], 0.004)
+            mode = Base.matching(model, v[i : i + 1, :], h[i : i + 1, :], _BLUR)
             inside = _nearest(model, [base, mode], ends) == 1
             if log_mean(np.where(inside, log_weights, -np.inf))[0] < bounds[i] - 1:
                 missed.append(mode)

@@ -5,7 +5,7 @@ statistic T = [v, 1] [h, 1]ᵀ, and products with its covariance.
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add
 
@@ -129,11 +129,27 @@ class Ensemble:
             block.weighted_sum(means - centre) + product() for block, means, _, product in parts
         )
 
+    def thinned(self, size: int) -> "Ensemble":
+        """Return the first `size` states of an ensemble of equal weights."""
+        block = self.blocks[0]
+        if block.given.shape[0] <= size:
+            return self
+        weights = block.model.place.full(size, 1 / size)
+        return Ensemble(
+            [
+                replace(
+                    block, given=block.given[:size, :], other=block.other[:size, :], weights=weights
+                )
+            ]
+        )
+
     def log_z_change(self, model: RBM) -> Array:
         """Return log Z of `model` less log Z of the states' own model, by reweighting."""
         xp = model.place.xp
         terms = [
-            xp.log(block.weights + 1e-37) + block.log_marginal(model) - block.log_marginal(block.model)
+            xp.log(block.weights + 1e-37)
+            + block.log_marginal(model)
+            - block.log_marginal(block.model)
             for block in self.blocks
         ]
         return logsumexp(xp.concat(terms))

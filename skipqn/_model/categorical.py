@@ -54,7 +54,9 @@ class Categorical(Units):
 
     def _join(self, parts: list[Array], order: str = "from_blocks") -> Array:
         xp = namespace(parts[0])
-        return self._take(xp.concat([xp.reshape(p, (p.shape[0], -1)) for p in parts], axis=1), order)
+        return self._take(
+            xp.concat([xp.reshape(p, (p.shape[0], -1)) for p in parts], axis=1), order
+        )
 
     def log_normalizers(self, field: Array) -> Array:
         return self._join([logsumexp(p, axis=1) for p in self._split(field)], "units_from_blocks")

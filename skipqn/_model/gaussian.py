@@ -13,7 +13,7 @@ MIN_PRECISION, MAX_PRECISION = 0.1, 1000.0
 
 
 class Gaussian(Units):
-    """Normal units. The statistic is (-v² / 2, v), so the field is (precision, precision * mean)."""
+    """Normal units. The statistic is (-v² / 2, v), and the field is (1, mean) / variance."""
 
     def __init__(self, n_units: int) -> None:
         self.n_units = self.n_unlinked = n_units

@@ -25,7 +25,9 @@ class RBM:
     theta: Array
 
     @classmethod
-    def from_parts(cls, visible: Units, weights: Array, visible_bias: Array, hidden_bias: Array) -> "RBM":
+    def from_parts(
+        cls, visible: Units, weights: Array, visible_bias: Array, hidden_bias: Array
+    ) -> "RBM":
         xp = namespace(weights)
         last_row = xp.concat([hidden_bias, Place.of(weights).full(1, 0.0)])
         top = xp.concat([weights, visible_bias[:, None]], axis=1)

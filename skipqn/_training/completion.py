@@ -12,7 +12,7 @@ from .._inference.states import States
 from .._model.rbm import RBM
 from .dataset import Block
 
-CLAMPED_SWEEPS = 2
+_CLAMPED_SWEEPS = 2
 _MAX_EXACT_HIDDEN = 8
 
 
@@ -70,7 +70,9 @@ class Completion:
             if self.sparsity is not None:
                 now = model.hidden.field(at_most(at_least(activity, 1e-3), 1 - 1e-3))
                 h = model.hidden.mean(field + (math.log(self.sparsity / (1 - self.sparsity)) - now))
-            states = States(model, block.v, random.bernoulli(h) if self.sample else h, block.weights)
+            states = States(
+                model, block.v, random.bernoulli(h) if self.sample else h, block.weights
+            )
             mean = states.weighted_sum() if mean is None else mean + states.weighted_sum()
             if self.keep_rows or not kept:
                 kept.append(states)
@@ -82,5 +84,5 @@ def draw_states(model: RBM, batch: Iterable[Block], random: Random) -> Iterator[
     for v, missing, weights in batch:
         v = model.visible.realize(v, random)
         if missing is not None:
-            v = Incomplete(model, v, missing).draw(random, CLAMPED_SWEEPS, _MAX_EXACT_HIDDEN)
+            v = Incomplete(model, v, missing).draw(random, _CLAMPED_SWEEPS, _MAX_EXACT_HIDDEN)
         yield Block(v, None, weights)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from .._arrays.functions import at_least, at_most, inner
 from .._arrays.namespace import Array
 from .._inference.chains import Chains
 from .._inference.states import total
@@ -18,7 +19,7 @@ class FirstOrder(Trainer):
     sub-training keeps the completed rows fixed.
     """
 
-    learning_rate: float
+    learning_rate: float | None
     max_sub_iter: int
     persistent: bool
 
@@ -32,12 +33,12 @@ class FirstOrder(Trainer):
         for _ in range(self.max_sub_iter):
             model = state.model
             if self.persistent or step.enumerate is not None:
-                state, ensemble = step.expect(state, self.n_sweeps)
+                state, ensemble = step.expect(state, self.sweeps(state.model))
                 mean = ensemble.mean
             else:
                 state, mean = self._reconstruct(state, step)
             direction = step.precondition(step.gradient(model, mean))
-            direction *= self.learning_rate * step.pace
+            direction *= step.pace * (self.learning_rate or _stable_rate(state))
             state = replace(state, model=model.moved(direction))
         return state
 
@@ -47,9 +48,19 @@ class FirstOrder(Trainer):
         parts = []
         for rows in step.data.blocks:
             h = step.random.bernoulli(rows.h)
-            for _ in range(self.n_sweeps):
+            for _ in range(self.n_sweeps or 1):
                 v = model.visible.draw(model.visible_field(h), step.random)
                 mean = model.hidden_mean(v)
                 h = step.random.bernoulli(mean)
             parts.append(replace(rows, given=v, other=mean).weighted_sum())
         return replace(state, chains=Chains(v, h)), total(parts)
+
+
+def _stable_rate(state: State) -> Array:
+    """Return a rate that suits the largest variance of the data, and the number of hidden units."""
+    assert state.moments is not None
+    top = inner(state.moments[0].root, state.moments[0].root)
+    # Biases alone have the curvature Var(v), which is 1/4 at most for bits but 1 for real values.
+    largest_column = state.model.place.xp.max(state.moments[0].variance)
+    rate = at_most(20 / state.model.hidden.size**0.5 / (0.5 + top), 2.0)
+    return rate / at_least(4 * largest_column, 1.0)

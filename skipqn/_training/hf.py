@@ -9,10 +9,9 @@ from .._inference.states import States, total
 from . import cg
 from .search import backtrack
 from .state import State
-from .trainer import Step, Trainer
+from .trainer import DAMPING, Step, Trainer
 
-_MAX_DAMPING = 1e3
-EXACT_CG = 20
+_MAX_DAMPING, _EXACT_CG_ITER, _RELAXATION = 1e3, 20, 1.5
 
 
 def likelihood_hessian(fisher: cg.Curvature, rows: list[States]) -> cg.Curvature:
@@ -37,12 +36,12 @@ class HF(Trainer):
     tol: float
 
     def advance(self, state: State, step: Step) -> State:
-        state, ensemble = step.expect(state, self.n_sweeps)
+        state, ensemble = step.expect(state, self.sweeps(state.model))
         model, rows, is_exact = state.model, step.data.blocks, step.complete is not None
         damping = model.place.full((), 1.0) if state.control is None else state.control
         gradient = step.gradient(model, ensemble.mean)
         hessian = likelihood_hessian(step.fisher(model, ensemble), rows)
-        n_iter = self.max_cg_iter or (EXACT_CG if is_exact else 1)
+        n_iter = self.max_cg_iter or (_EXACT_CG_ITER if is_exact else 1)
         newton = cg.solve(gradient, hessian, step.precondition, damping, n_iter, self.tol)
         if is_exact:
             before = step.log_likelihood(model)
@@ -50,16 +49,15 @@ class HF(Trainer):
             rise = model.place.full((), step.log_likelihood(moved) - before)
             promise, floor = 0.5 * newton.gain, 1e-6
         else:
-            length = step.trusted_length(newton, HF_RELAX)
+            length = step.trusted_length(newton, _RELAXATION)
             moved = model.moved(length * newton.step)
-            rise = total(inner(b.weights, b.log_marginal(moved) - b.log_marginal(model)) for b in rows)
+            rise = total(
+                inner(b.weights, b.log_marginal(moved) - b.log_marginal(model)) for b in rows
+            )
             rise -= ensemble.log_z_change(moved) + step.prior.value(moved) - step.prior.value(model)
             # The batch cannot see its own noise, so the damping has a floor.
-            promise, floor = (length - 0.5 * length**2) * newton.gain, HF_FLOOR
+            promise, floor = (length - 0.5 * length**2) * newton.gain, DAMPING
         change = 1 + 0.5 * as_type_of(~(rise > 0.25 * promise), damping)
         change -= as_type_of(rise > 0.75 * promise, damping) / 3
         damping = at_most(at_least(damping * change, floor), _MAX_DAMPING)
         return replace(state, model=moved, control=damping, converged=moved is model)
-
-
-HF_RELAX, HF_FLOOR = 1.5, 0.5

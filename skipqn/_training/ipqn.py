@@ -6,15 +6,21 @@ from .._arrays.functions import at_least, at_most, inner
 from .._arrays.namespace import Array
 from .._inference.states import Ensemble
 from .._model.rbm import RBM
-from . import cg, trainer
+from . import cg
 from .search import backtrack, quasi_newton
 from .state import State
-from .trainer import Step, Trainer
+from .trainer import DAMPING, Step, Trainer
 
-EXACT_DAMPING, NOISY_EXACT_DAMPING = 0.01, 0.1
-MEMORY, EXACT_CG, NOISY_EXACT_CG = 10, 3, 3
-EXACT_RADIUS = 1.0
-FIRST_RELAX, RELAX, OVERSHOOT = 1.3, 2.8, 0.5
+# Damping, in units of the inverse preconditioner, and CG iterations, by what is noisy in a step.
+_SAMPLED = DAMPING, 1
+_NOISY_BATCH = 0.1, 3
+_NOISELESS = 0.01, 3
+# Chains that are enough to measure the curvature along one direction.
+_CURVATURE_CHAINS = 160
+# Over-relaxation grows while the slope after a step is above -_OVERSHOOT times the slope before.
+_SAFE_RELAXATION, _MIN_RELAXATION, _OVERSHOOT = 1.4, 0.3, 0.5
+# Secant pairs kept, and the nats by which a quasi-Newton step may first try to move the model.
+_MEMORY, _EXACT_RADIUS = 10, 1.0
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ class IPQN(Trainer):
             return self._relaxed(state, step)
         start = state.model
         for iteration in range(self.max_sub_iter):
-            state, ensemble = step.expect(state, self.n_sweeps)
+            state, ensemble = step.expect(state, self.sweeps(state.model))
             model = state.model
             newton = self._solve(step, model, ensemble, step.gradient(model, ensemble.mean))
             if iteration == 0:
@@ -48,14 +54,14 @@ class IPQN(Trainer):
         return replace(state, converged=state.model is start)
 
     def _solve(self, step: Step, model: RBM, ensemble: Ensemble, gradient: Array) -> cg.Newton:
-        if step.enumerate is None:
-            damping, n_iter = trainer.DAMPING, 1
-        elif step.complete is None:
-            damping, n_iter = NOISY_EXACT_DAMPING, NOISY_EXACT_CG
-        else:
-            damping, n_iter = EXACT_DAMPING, EXACT_CG
-        fisher = step.fisher(model, ensemble)
+        exact = _NOISY_BATCH if step.complete is None else _NOISELESS
+        damping, n_iter = _SAMPLED if step.enumerate is None else exact
+        if self.unit_step:  # nothing else holds such a step back, and with less it diverges
+            damping = 4 * max(damping, _NOISY_BATCH[0])
         n_iter = self.max_cg_iter or n_iter
+        if step.enumerate is None and n_iter == 1:  # only one number is wanted from the chains
+            ensemble = ensemble.thinned(_CURVATURE_CHAINS)
+        fisher = step.fisher(model, ensemble)
         return cg.solve(gradient, fisher, step.precondition, damping, n_iter, self.tol)
 
     def _move(self, step: Step, model: RBM, newton: cg.Newton) -> RBM:
@@ -77,15 +83,19 @@ class IPQN(Trainer):
         Completing the data again would move that optimum on, and chains overstate the curvature
         along their own noise. The next gradient, from other rows, shows whether a step overshot.
         """
-        state, ensemble = step.expect(state, self.n_sweeps)
+        state, ensemble = step.expect(state, self.sweeps(state.model))
         model = state.model
         gradient = step.gradient(model, ensemble.mean)
         newton = self._solve(step, model, ensemble, gradient)
-        relaxation = model.place.full((), FIRST_RELAX) if state.control is None else state.control
+        relaxation = (
+            model.place.full((), _SAFE_RELAXATION) if state.control is None else state.control
+        )
         if state.last is not None:
             slope_left = inner(gradient, state.last.step) / (state.last.gain + 1e-30)
-            change = 1 + 0.2 * at_most(at_least(slope_left + OVERSHOOT, -1.0), 0.3)
-            relaxation = at_most(at_least(relaxation * change, 0.3), RELAX)
+            change = 1 + 0.2 * at_most(at_least(slope_left + _OVERSHOOT, -1.0), 0.3)
+            relaxation = at_most(
+                at_least(relaxation * change, _MIN_RELAXATION), _max_relaxation(model, step)
+            )
         moved = model.moved(newton.step * step.trusted_length(newton, relaxation))
         return replace(state, model=moved, control=relaxation, last=newton)
 
@@ -102,12 +112,23 @@ class IPQN(Trainer):
             gradient, state.secants, lambda g: self._solve(step, model, ensemble, g).step
         )
         gain = float(inner(gradient, direction))
-        limit = min(1.0, (2 * EXACT_RADIUS / max(gain, 1e-30)) ** 0.5)
+        limit = min(1.0, (2 * _EXACT_RADIUS / max(gain, 1e-30)) ** 0.5)
         moved, length = backtrack(step.log_likelihood, model, limit * direction, limit * gain)
         if length == 0:
             return replace(state, secants=(), converged=not state.secants)
         after = replace(step, data=step.complete(moved))
-        pair = moved.theta - model.theta, gradient - after.gradient(moved, step.enumerate(moved)[0].mean)
+        pair = (
+            moved.theta - model.theta,
+            gradient - after.gradient(moved, step.enumerate(moved)[0].mean),
+        )
         is_convex = float(inner(*pair)) > 1e-3 * length * limit * gain
-        secants = (*state.secants, pair)[-MEMORY:] if is_convex else state.secants
+        secants = (*state.secants, pair)[-_MEMORY:] if is_convex else state.secants
         return replace(state, model=moved, secants=secants)
+
+
+def _max_relaxation(model: RBM, step: Step) -> float:
+    """Past 2, a step on the true curvature is unstable. Chains overstate it in large models."""
+    if step.enumerate is not None:
+        return _SAFE_RELAXATION
+    n_weights = model.visible.n_units * model.hidden.size
+    return _SAFE_RELAXATION * min(2.6, max(1.0, n_weights / 2000) ** 0.2)

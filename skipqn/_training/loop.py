@@ -12,7 +12,7 @@ from .._inference.states import Ensemble
 from .._model.rbm import RBM
 from .completion import Completed, draw_states
 from .dataset import Block, Dataset, RowStream
-from .preconditioner import Preconditioner
+from .preconditioner import EXACT_DAMPING, Preconditioner, noisy_damping
 from .prior import Prior
 from .schedule import Schedule
 from .spread import Spread
@@ -20,9 +20,11 @@ from .state import State
 from .trainer import Step, Trainer
 from .upkeep import moments_are_due, with_jumps, with_new_moments
 
-MIN_CHAINS = 64
-NOISY_DAMPING, EXACT_DAMPING = (1.05, 0.05), (0.1, 0.02)
-AVERAGE = 12
+_MIN_CHAINS = 64
+# Early steps are short. Long ones would open modes faster than chains can follow.
+_WARM_UP_STEPS = 30
+# The average spans about the last 1 / _AVERAGE_SPAN of the steps.
+_AVERAGE_SPAN = 12
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,11 @@ def train(
 ) -> Iterator[Report]:
     """Take steps until the schedule ends, and report after each."""
     deterministic = is_deterministic(trainer, data, schedule, exact)
-    damping = _damping(spread, data.units.size, deterministic) if trainer.is_second_order else None
+    damping = (
+        (EXACT_DAMPING if deterministic else noisy_damping(spread))
+        if trainer.is_second_order
+        else None
+    )
     stream, rows_done, progress = RowStream(data, random.host), 0.0, 0.0
     precondition = None
 
@@ -73,11 +79,13 @@ def train(
             completed = complete(state.model)
         else:
             batch = draw_states(state.model, batch, random) if data.is_random else batch
-            completed, use = trainer.completion(state.model, batch, state.activity, random, score=False)
+            completed, use = trainer.completion(
+                state.model, batch, state.activity, random, score=False
+            )
             activity = state.activity + min(1.0, n_rows / 100) * (use - state.activity)
             state = replace(state, activity=activity)
         if not exact:
-            state = replace(state, chains=state.chains.resized(max(size, MIN_CHAINS)))
+            state = replace(state, chains=state.chains.resized(max(size, _MIN_CHAINS)))
 
             if trainer.keeps_chains:
                 state = with_jumps(state, completed.blocks[0], random)
@@ -88,13 +96,14 @@ def train(
             assert state.moments is not None
             precondition = Preconditioner(state.model, *state.moments, damping)
 
+        warmth = min(1.0, (state.n_steps + 3) / _WARM_UP_STEPS)
         step = Step(
             completed,
             prior,
             precondition,
             enumerate_ if exact else None,
             complete if deterministic else None,
-            1.0 if deterministic else share * schedule.pace(progress),
+            1.0 if deterministic else share * warmth * schedule.pace(progress, state.n_steps),
             random,
         )
         state = trainer.advance(state, step)
@@ -102,7 +111,9 @@ def train(
         progress = 1.0 if state.converged and schedule.may_stop else schedule.progress(rows_done)
         state = replace(
             state,
-            average=_average(state, progress) if trainer.averages and not deterministic else state.model,
+            average=_average(state, progress)
+            if trainer.averages and not deterministic
+            else state.model,
             n_steps=state.n_steps + 1,
             rows_drawn=state.rows_drawn + n_rows,
         )
@@ -110,14 +121,6 @@ def train(
             h = _exact_hidden_states(enumerate_(state.average)[0], random)
             state = replace(state, chains=Chains.from_hidden(state.average, h, random))
         yield Report(state, rows_done, n_rows, progress)
-
-
-def _damping(spread: Spread, size: int, deterministic: bool) -> tuple[float, float]:
-    """Return what to add to each layer's covariance. Noise needs more, and sparse data less."""
-    if deterministic:
-        return EXACT_DAMPING
-    variance = (spread.variance + spread.draw_variance) / size
-    return NOISY_DAMPING[0] * max(variance, 1e-3) ** 0.5, NOISY_DAMPING[1]
 
 
 def _next_batch(
@@ -133,17 +136,19 @@ def _next_batch(
 
 
 def _average(state: State, progress: float) -> RBM:
-    """Move the average towards the iterate, so that it spans about the last eighth of the fit."""
+    """Move the average towards the iterate."""
     period = 4 if state.n_steps > 64 and progress < 1 else 1
     if state.n_steps % period:
         return state.average
     theta = state.model.theta - state.average.theta
-    theta *= period * AVERAGE / (state.n_steps + AVERAGE)
+    theta *= period * _AVERAGE_SPAN / (state.n_steps + _AVERAGE_SPAN)
     theta += state.average.theta
     return RBM(state.model.visible, theta)
 
 
 def _exact_hidden_states(ensemble: Ensemble, random: Random) -> Array:
     xp = random.place.xp
-    index = random.choice(xp.concat([block.weights for block in ensemble.blocks]), MIN_CHAINS)
-    return random.bernoulli(xp.take(xp.concat([block.h for block in ensemble.blocks]), index, axis=0))
+    index = random.choice(xp.concat([block.weights for block in ensemble.blocks]), _MIN_CHAINS)
+    return random.bernoulli(
+        xp.take(xp.concat([block.h for block in ensemble.blocks]), index, axis=0)
+    )

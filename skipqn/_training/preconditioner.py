@@ -6,8 +6,19 @@ from .._arrays.functions import at_least, inverse
 from .._arrays.namespace import Array, Place, namespace
 from .._arrays.random import Random
 from .._model.rbm import RBM
+from .spread import Spread
 
 RANK = 64
+# What to add to the visible and the hidden covariance when no step is noisy.
+EXACT_DAMPING = 0.1, 0.02
+# Two departures from the plain inverse, both measured to speed up fits: the data's leading
+# directions are slowed only half as much, and visible biases move faster.
+_LEADING_SHARE, _VISIBLE_BIAS_GAIN = 0.5, 2.5
+
+
+def noisy_damping(spread: Spread) -> tuple[float, float]:
+    """Return what to add to each layer's covariance. Noise needs more, and sparse data less."""
+    return 1.05 * max(spread.per_entry, 1e-3) ** 0.5, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,17 +42,17 @@ class Moments:
         zeros = random.place.full(size, 0.0)
         return cls(zeros, zeros, 1e-4 * random.normal((min(rank, size), size)))
 
-    def updated(self, x: Array, weights: Array, rate: float, hidden_variance: Array | float = 0.0) -> "Moments":
+    def updated(
+        self, x: Array, weights: Array, rate: float, hidden_variance: Array | float = 0.0
+    ) -> "Moments":
         """Mix in a share `rate` of the weighted rows `x`, by one step of subspace iteration."""
         xp = namespace(x)
         mean = weights @ x
         centred = (x - mean) * xp.sqrt(weights)[:, None]
         variance = xp.sum(centred * centred, axis=0) + hidden_variance
-        root = self.root
-        if root.shape[0]:
-            rows = xp.concat([(1 - rate) ** 0.5 * root, rate**0.5 * centred])
-            basis = xp.linalg.qr(rows.T @ (rows @ xp.linalg.qr(root.T)[0]))[0]
-            root = xp.linalg.qr(rows @ basis)[1] @ basis.T
+        rows = xp.concat([(1 - rate) ** 0.5 * self.root, rate**0.5 * centred])
+        basis = xp.linalg.qr(rows.T @ (rows @ xp.linalg.qr(self.root.T)[0]))[0]
+        root = xp.linalg.qr(rows @ basis)[1] @ basis.T
         return Moments(
             self.mean + rate * (mean - self.mean),
             self.variance + rate * (variance - self.variance),
@@ -52,24 +63,21 @@ class Moments:
 class _Inverse:
     """The inverse of E[x̃ x̃ᵀ], where x̃ = [x, 1] and Cov(x) = diag(diagonal) + rootᵀ root.
 
-    It equals Cᵀ Cov(x)⁻¹ C + e eᵀ, with the centring map C = [I, -mean] and e the last unit
-    vector. By Woodbury's identity that is diagonal plus low rank.
+    With `bias_gain` at 1 it equals Cᵀ Cov(x)⁻¹ C + e eᵀ, for the centring map C = [I, -mean] and
+    the last unit vector e. By Woodbury's identity that is diagonal plus low rank.
     """
 
     def __init__(self, mean: Array, diagonal: Array, root: Array, bias_gain: float = 1.0) -> None:
         place = Place.of(mean)
         xp, precision = place.xp, 1 / diagonal
         scaled = root * precision
-        core = inverse(place.eye(root.shape[0]) + scaled @ root.T) if root.shape[0] else None
+        core = inverse(place.eye(root.shape[0]) + scaled @ root.T)
         zero, one = place.full(1, 0.0), place.full(1, 1.0)
         shift = xp.concat([precision * mean, zero])[None, :]
         last = xp.concat([0 * mean, one])[None, :]
         corner = bias_gain + xp.vecdot(precision * mean, mean)
-        columns, rows = [shift, last], [-last, corner * last - shift]
-        if core is not None:
-            centred = xp.concat([scaled, -(scaled @ mean)[:, None]], axis=1)
-            columns.append(centred)
-            rows.append(-core @ centred)
+        centred = xp.concat([scaled, -(scaled @ mean)[:, None]], axis=1)
+        columns, rows = [shift, last, centred], [-last, corner * last - shift, -core @ centred]
         self._diagonal = xp.concat([precision, zero])
         self._u, self._vt = xp.concat(columns).T, xp.concat(rows)
         self._dense = None
@@ -102,18 +110,23 @@ class Preconditioner:
     ) -> None:
         xp, self._skip = model.place.xp, model.visible.n_unlinked
         resolution = model.visible.resolution(model.visible_bias) + 0 * model.visible_bias
-        # An unlinked entry is a square, whose variance goes as the square of the resolution.
-        self._unlinked = 1 / resolution[: self._skip, None] ** 2 * UNLINKED
+        # An unlinked entry is a square, whose variance given h goes as the resolution squared.
+        # With no curvature to check the step, that gain is too risky to take.
+        self._unlinked = 0.5 * resolution[: self._skip, None] ** (-2 if damping else 0)
         resolution = resolution[self._skip :]
         if damping is None:
-            diagonals = [1 / resolution, 1 + 0 * hidden.mean]
-        else:
-            diagonals = [
-                at_least(m.variance - xp.sum(m.root * m.root, axis=0), 0.0) + floor
-                for m, floor in ((visible, damping[0] * resolution), (hidden, damping[1]))
-            ]
-        self._visible = _Inverse(visible.mean, diagonals[0], KV**0.5 * visible.root)
-        self._hidden = _Inverse(hidden.mean, diagonals[1], hidden.root, BH if damping else 1.0)
+            self._visible = _Inverse(visible.mean, 1 + 0 * visible.mean, 0 * visible.root)
+            self._hidden = _Inverse(hidden.mean, 1 + 0 * hidden.mean, 0 * hidden.root)
+            return
+        residuals = [
+            at_least(m.variance - xp.sum(m.root**2, axis=0), 0.0) for m in (visible, hidden)
+        ]
+        self._visible = _Inverse(
+            visible.mean, residuals[0] + damping[0] * resolution, _LEADING_SHARE**0.5 * visible.root
+        )
+        self._hidden = _Inverse(
+            hidden.mean, residuals[1] + damping[1], hidden.root, _VISIBLE_BIAS_GAIN
+        )
 
     def __call__(self, gradient: Array) -> Array:
         out = self._visible.left(self._hidden.right(gradient[self._skip :, :]))
@@ -121,7 +134,3 @@ class Preconditioner:
         if self._skip:
             out = namespace(out).concat([self._unlinked * gradient[: self._skip, :], out])
         return out
-
-
-UNLINKED = 0.5
-KV, BH = 0.5, 2.5

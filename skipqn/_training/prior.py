@@ -4,20 +4,40 @@ from dataclasses import dataclass
 
 from .._arrays.functions import inner
 from .._arrays.namespace import Array, namespace
+from .._arrays.random import Random
 from .._model.rbm import RBM
+from .dataset import Dataset
+from .preconditioner import Moments
 from .spread import Spread
 
-SCALE = 0.1
+_PROBE_ROWS, _PROBE_RANK = 1024, 16
+# For data too small to measure it on, as a stream's chunks may be.
+TYPICAL_NOISE_SHARE = 0.7
 
 
-def default_alpha(data: Spread) -> float:
-    """Return a precision that gives hidden fields the same prior spread on any data.
+def default_alpha(spread: Spread, noise_share: float) -> float:
+    """Return a precision for the weights.
 
-    A hidden field's prior variance is the data's total variance over alpha. Rows of probabilities
-    stand for many draws each, so their sampling error is smaller and needs less of a prior.
+    A hidden field's prior variance is the data's total variance over alpha, so alpha follows that
+    variance. Data that is sparse or strongly structured needs larger weights, and gets
+    a weaker prior.
     """
-    total = data.variance + data.draw_variance
-    return max(1e-3, SCALE * total * (data.variance / max(total, 1e-9)) ** 2)
+    density = min(1.0, 4 * spread.per_entry)
+    return max(1e-3, 0.4 * spread.variance * noise_share**2 * density**0.35)
+
+
+def noise_share(data: Dataset, random: Random) -> float:
+    """Return the share of held-out variance that the leading principal components leave."""
+    v, _, weights = data.head(_PROBE_ROWS)
+    xp, v = data.place.xp, v[:, data.units.n_unlinked :]
+    if v.shape[0] < 16:
+        return TYPICAL_NOISE_SHARE
+    moments = Moments.blank(v.shape[1], max(1, min(_PROBE_RANK, v.shape[1] // 6)), random)
+    for _ in range(2):
+        moments = moments.updated(v[::2, :], weights[::2] / xp.sum(weights[::2]), 1.0)
+    held_out = (v[1::2, :] - moments.mean) * xp.sqrt(weights[1::2, None])
+    explained = held_out @ xp.linalg.qr(moments.root.T)[0]
+    return max(0.2, 1 - float(inner(explained, explained) / (inner(held_out, held_out) + 1e-30)))
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 
 from .dataset import Dataset
 
-FIRST_BATCH, GROWTH = 300, 0.6
-MAX_BATCH = 4096
-_MAX_BATCH_CELLS = 2**23
-FINAL_PACE, HOLD = 0.07, 0.3
-STREAM_BATCH, STREAM_PACE = 16, 0.7
-STREAM_GROWTH = 0.1
-ROWS, POWER = 650, 0.7
+_FIRST_BATCH, _MAX_BATCH, _MAX_BATCH_CELLS = 300, 4096, 2**23
+_GROWTH = 0.85
+# A stream's length is unknown, so it starts as a very short fit would.
+_STREAM_BATCH, _STREAM_GROWTH = 16, 0.06
+# Steps keep their length for this share of a fit, and then shrink linearly to this share of it.
+_HOLD, _FINAL_PACE = 0.3, 0.07
 
 
 @dataclass(frozen=True)
@@ -71,21 +70,23 @@ class Schedule:
         else:
             n_rows = _auto_rows(data, n_hidden)
 
-        largest = max(64, min(MAX_BATCH, _MAX_BATCH_CELLS // max(data.units.size, n_hidden)))
+        largest = max(64, min(_MAX_BATCH, _MAX_BATCH_CELLS // max(data.units.size, n_hidden)))
         if batch_size is None:
-            first = last = min(largest, max(n, FIRST_BATCH))
+            first = last = min(largest, max(n, _FIRST_BATCH))
         elif isinstance(batch_size, str):
             # An accelerator's step costs the same until its batch is in the thousands.
-            first = 4 * FIRST_BATCH if data.place.is_accelerator else FIRST_BATCH
-            first = STREAM_BATCH if is_stream else int(max(8, min(first, n_rows / 200)))
+            first = 4 * _FIRST_BATCH if data.place.is_accelerator else _FIRST_BATCH
+            first = _STREAM_BATCH if is_stream else int(max(8, min(first, n_rows / 200)))
             first, last = min(first, largest), largest
         else:
             first = last = batch_size
         limit = math.inf if max_time is None else max_time
         may_stop = isinstance(n_iter, str) and not is_stream
         # A small set has little noise of its own, and gains more from many steps.
-        growth = GROWTH * (STREAM_GROWTH if is_stream else min(1.0, max(0.25, n / 30_000)))
-        return cls(n_rows, first, last, growth, batch_size is None, started, limit, is_stream, may_stop)
+        growth = _STREAM_GROWTH if is_stream else _GROWTH * min(1.0, max(0.18, n / 40_000))
+        return cls(
+            n_rows, first, last, growth, batch_size is None, started, limit, is_stream, may_stop
+        )
 
     def batch_size(self, rows_drawn: float) -> int:
         """Grow the batch by a fixed number of rows a step: long fits are limited by noise."""
@@ -98,15 +99,19 @@ class Schedule:
     def progress(self, rows_done: float) -> float:
         return min(1.0, max(rows_done / self.n_rows, self.elapsed() / self.max_time))
 
-    def pace(self, progress: float) -> float:
-        """Return the factor on step lengths. It falls as the fit nears its end."""
+    def pace(self, progress: float, n_steps: int) -> float:
+        """Return the factor on step lengths. It falls as the fit nears its end.
+
+        A stream has no end, so its steps shrink slowly with its age.
+        """
         if self.is_stream:
-            return STREAM_PACE
-        return FINAL_PACE + (1 - FINAL_PACE) * min(1.0, (1 - progress) / (1 - HOLD))
+            return max(0.2, (1 + n_steps / 500) ** -0.5)
+        return _FINAL_PACE + (1 - _FINAL_PACE) * min(1.0, (1 - progress) / (1 - _HOLD))
 
 
 def _auto_rows(data: Dataset, n_hidden: int) -> float:
     """More data supports a closer fit, but needs fewer passes. Large models get fewer rows."""
     n = data.pass_length
     affordable = max(1e5, min(2e6, 4e11 / (data.units.size * n_hidden)))
-    return float(n * max(2, math.ceil(min(ROWS * max(n, 50) ** POWER, affordable) / n)))
+    counted = max(n, 50)
+    return float(n * max(2, math.ceil(min(650 * counted**0.7, affordable) / counted)))

@@ -34,7 +34,17 @@ class Spread:
         variance = np.maximum(second / np.maximum(count, 1e-9) - mean**2, 0)
         # `row_variance` is quadratic, so two points with the data's moments give its mean.
         noise = units.row_variance(mean + np.sqrt(variance) * np.array([[-1], [1]])).mean(axis=0)
-        return cls(count, mean, float(variance[units.n_unlinked :].sum()), max(0.0, float(noise.sum())))
+        total = float(variance[units.n_unlinked :].sum())
+        return cls(count, mean, total, max(0.0, float(noise.sum())))
+
+    @property
+    def total(self) -> float:
+        """Total variance of drawn states."""
+        return self.variance + self.draw_variance
+
+    @property
+    def per_entry(self) -> float:
+        return self.total / len(self.mean)
 
     def smoothed_mean(self, units: Units) -> np.ndarray:
         """Return the mean with one neutral row added, of shape (1, units.size)."""

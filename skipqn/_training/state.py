@@ -11,7 +11,9 @@ from .cg import Newton
 from .dataset import Dataset
 from .preconditioner import Moments
 
-START_BIAS, START_SCALE = -1.5, 0.016
+# Hidden units start on this often, or for grey data so that about this many are on in a row.
+# Data with little variance cannot drive such rare units, and gets more.
+_FIRST_ACTIVITY, _FIRST_ACTIVE_UNITS = 0.18, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,19 +58,26 @@ class State:
     converged: bool = False
 
     @classmethod
-    def initial(cls, data: Dataset, n_hidden: int, random: Random) -> "State":
+    def initial(
+        cls, data: Dataset, n_hidden: int, sparsity: float | None, random: Random
+    ) -> "State":
         """Start near independent columns, with hidden units that are mostly off.
 
-        Such units make better features, at no cost in likelihood.
+        Rarer units make better features of grey data, but cost likelihood on sparse bits.
         """
         place, units = data.place, data.units
-        activity = place.full(n_hidden, 1 / (1 + math.exp(-START_BIAS)))
+        is_grey = data.spread.draw_variance > 0.05 * data.spread.variance
+        rare = max(_FIRST_ACTIVE_UNITS / n_hidden, 0.4 / (data.spread.total + 1e-9))
+        level = sparsity or min(_FIRST_ACTIVITY, rare if is_grey else 1)
+        activity = place.full(n_hidden, level)
         # Wide data would saturate the units; narrow data would take long to break their symmetry.
-        scale = min(0.1, 8 * START_SCALE / math.sqrt(data.spread.variance + data.spread.draw_variance + 1e-9))
+        scale = min(0.1, 0.13 / math.sqrt(data.spread.total + 1e-9))
         weights = scale * random.normal((units.size, n_hidden))
         weights[: units.n_unlinked, :] = 0.0
         mean = place.array(data.spread.smoothed_mean(units))
         visible_bias = units.field(mean)[0, :] - weights @ activity
-        model = RBM.from_parts(units, weights, visible_bias, START_BIAS - mean[0, :] @ weights)
+        model = RBM.from_parts(
+            units, weights, visible_bias, math.log(level / (1 - level)) - mean[0, :] @ weights
+        )
         h = random.bernoulli(activity + place.full((64, 1), 0.0))
         return cls(model, model, Chains.from_hidden(model, h, random), activity)

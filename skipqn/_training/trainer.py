@@ -14,7 +14,10 @@ from .completion import Completed, Completion
 from .prior import Prior
 from .state import State
 
-RADIUS, DAMPING = 8.0, 0.6
+# The trust region of a noisy step, in nats of predicted KL divergence.
+RADIUS = 11.0
+# A few hundred chains miss most of the curvature. This much of the Kronecker guess stands in.
+DAMPING = 0.6
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ class Step:
     def trusted_length(self, newton: Newton, relaxation: Array | float) -> Array:
         """Return the factor on a noisy Newton step, which may move the model by RADIUS nats."""
         bound = (2 * RADIUS / (abs(newton.gain) + 1e-30)) ** 0.5
-        return relaxation * at_most(bound / relaxation, self.pace)
+        return self.pace * relaxation * at_most(bound / relaxation, 1.0)
 
 
 @dataclass(frozen=True)
@@ -84,9 +87,13 @@ class Trainer(ABC):
     """Settings of a method. All that changes during a fit is in `State`."""
 
     completion: Completion
-    n_sweeps: int
+    n_sweeps: int | None
 
     is_second_order = True
+
+    def sweeps(self, model: RBM) -> int:
+        """Return the sweeps for a step. Many hidden units pin the visible ones, and slow chains."""
+        return self.n_sweeps or max(1, min(3, round(1.3 * model.hidden.size / model.visible.size)))
 
     @property
     def averages(self) -> bool:

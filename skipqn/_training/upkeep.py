@@ -10,10 +10,8 @@ from .._inference.states import States
 from .preconditioner import RANK, Moments
 from .state import State
 
-# Few chains jump at once: if all rushed into a mode that is a little too heavy, the next step
-# would crush it.
-JUMPING_SHARE = 0.03
-DATA_CENTRES, CHAIN_CENTRES = 256, 64
+_JUMPING_SHARE, _MAX_JUMPING = 0.35, 256
+_DATA_CENTRES, _CHAIN_CENTRES = 256, 64
 _MAX_MOMENT_ROWS = 1024
 
 
@@ -32,15 +30,14 @@ def with_jumps(state: State, rows: States, random: Random) -> State:
     if state.n_steps % (2 if state.jumps_work else 16):
         return state
     model, xp, v, h = state.model, random.place.xp, state.chains.v, state.chains.h
-    n = max(1, round(JUMPING_SHARE * v.shape[0]))
-    others = model.hidden_mean(_window(v[n:, :], CHAIN_CENTRES, random))
-    centres = xp.concat([_window(rows.h, DATA_CENTRES, random), others])
+    n = min(_MAX_JUMPING, round(_JUMPING_SHARE * v.shape[0]))
+    others = model.hidden_mean(_window(v[n:, :], _CHAIN_CENTRES, random))
+    centres = xp.concat([_window(rows.h, _DATA_CENTRES, random), others])
     moved, chance = jump(model, Chains(v[:n, :], h[:n, :]), centres, random)
     chains = Chains(xp.concat([v[n:, :], moved.v]), xp.concat([h[n:, :], moved.h]))
-    return replace(state, chains=chains, jumps_work=random.place.is_accelerator or float(chance) > JUMP_FLOOR)
-
-
-JUMP_FLOOR = 0.02
+    return replace(
+        state, chains=chains, jumps_work=random.place.is_accelerator or float(chance) > 0.02
+    )
 
 
 def moments_are_due(state: State) -> bool:
@@ -48,7 +45,9 @@ def moments_are_due(state: State) -> bool:
     return state.moments is None or state.n_steps % period == 0
 
 
-def with_new_moments(state: State, rows: States, *, uses_chains: bool, whitens: bool, random: Random) -> State:
+def with_new_moments(
+    state: State, rows: States, *, uses_chains: bool, whitens: bool, random: Random
+) -> State:
     """Update the layers' moments from the batch and the chains."""
     model, xp = state.model, state.model.place.xp
     size = min(rows.v.shape[0], _MAX_MOMENT_ROWS)
@@ -58,9 +57,11 @@ def with_new_moments(state: State, rows: States, *, uses_chains: bool, whitens: 
         more = _window(state.chains.v, _MAX_MOMENT_ROWS // 2, random)
         v, h = xp.concat([v, more]), xp.concat([h, model.hidden_mean(more)])
         share = more.shape[0] / v.shape[0]
-        weights = xp.concat([(1 - share) * weights, model.place.full(more.shape[0], 1 / v.shape[0])])
+        weights = xp.concat(
+            [(1 - share) * weights, model.place.full(more.shape[0], 1 / v.shape[0])]
+        )
     v = v[:, model.visible.n_unlinked :]
-    rank = RANK if whitens else 0
+    rank = RANK if whitens else 1
     visible, hidden = state.moments or [Moments.blank(x.shape[1], rank, random) for x in (v, h)]
     rate, spread = 0.3 if state.moments else 1.0, weights @ model.hidden.row_variance(h)
     moments = visible.updated(v, weights, rate), hidden.updated(h, weights, rate, spread)

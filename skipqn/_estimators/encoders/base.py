@@ -44,11 +44,14 @@ def take_rows(X: Array, index: Array) -> Array:
 
 def weighted_blocks(X: Array, weights: np.ndarray) -> Iterator[tuple[Array, np.ndarray]]:
     """Yield the rows that have weight, with their weights."""
-    for rows in blocks(*X.shape, cells=2**20):
+    for rows in blocks(X.shape[0], X.shape[1], 2**20):
         block, kept = X[rows, :], np.flatnonzero(weights[rows])
         if len(kept):
             extremes(block)  # refuses infinities
-            yield block if len(kept) == block.shape[0] else take_rows(block, kept), weights[rows][kept]
+            yield (
+                block if len(kept) == block.shape[0] else take_rows(block, kept),
+                weights[rows][kept],
+            )
 
 
 def extremes(X: Array) -> tuple[float, float, bool]:
@@ -83,6 +86,9 @@ class Encoder(ABC):
     @classmethod
     def validate(cls, estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
         """Check the input's type, shape and column names, without converting its values."""
+        if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
+            # `check_array` would find nothing to do, and take longer than one row's product.
+            return validate_data(estimator, X, reset=reset, skip_check_array=True)
         X = validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
         if sparse.issparse(X):
             X = sparse.csr_array(X)

@@ -53,7 +53,9 @@ class BinaryEncoder(Encoder):
         return cls(zeros, ones, zeros, ones, False, False, 0.0)
 
     @classmethod
-    def learn(cls, X: Array, weights: np.ndarray, previous: Self | None, feature_range: Any) -> Self:
+    def learn(
+        cls, X: Array, weights: np.ndarray, previous: Self | None, feature_range: Any
+    ) -> Self:
         n = X.shape[1]
         least, most = np.full(n, np.inf), np.full(n, -np.inf)
         is_whole, is_two_valued, n_rows = True, True, float(weights.sum())
@@ -69,7 +71,9 @@ class BinaryEncoder(Encoder):
                 values = block.data if sparse.issparse(block) else to_numpy(block)
                 is_whole &= values.dtype.kind != "f" or not (values > np.floor(values)).any()
                 is_two_valued &= not ((values > least.min()) & (values < most.max())).any()
-                is_two_valued &= not (sparse.issparse(block) and _has_inner_zeros(block, least, most))
+                is_two_valued &= not (
+                    sparse.issparse(block) and _has_inner_zeros(block, least, most)
+                )
 
         if feature_range is not None:
             low, high = _check_range(feature_range, n)
@@ -152,7 +156,9 @@ class BinaryEncoder(Encoder):
         if self._is_other_scale(scaled):
             warnings.warn(self._scale_message(least, most), UserWarning, stacklevel=2)
         clipped = _clip(v)
-        return Rows(clipped, missing, -_OUTSIDE_PENALTY * (abs(v - clipped) @ place.full(v.shape[1], 1.0)))
+        return Rows(
+            clipped, missing, -_OUTSIDE_PENALTY * (abs(v - clipped) @ place.full(v.shape[1], 1.0))
+        )
 
     def _is_other_scale(self, scaled: Array) -> bool:
         """Whether most cells that are not 0 lie at least a whole range outside the range."""

@@ -52,9 +52,11 @@ class CategoricalEncoder(Encoder):
         categories = []
         for i, column in enumerate(_columns(X)):
             column = column[weights > 0]
-            labels = set((column if column.dtype == object else np.unique(column)).tolist())
+            labels = _distinct((column if column.dtype == object else np.unique(column)).tolist())
             labels = {label for label in labels if not _is_missing(label)}
-            categories.append(_sorted(labels | set(previous.categories[i].tolist() if previous else ())))
+            categories.append(
+                _sorted(labels | set(previous.categories[i].tolist() if previous else ()))
+            )
         if (total := sum(map(len, categories))) > MAX_CATEGORIES:
             raise ValueError(
                 f"X has {total} categories in all, and the limit is {MAX_CATEGORIES}. Drop columns "
@@ -75,7 +77,7 @@ class CategoricalEncoder(Encoder):
             else:
                 inverse = slice(None)  # type: ignore[assignment]
             values = column.tolist()
-            lookup = dict.fromkeys(filter(_is_missing, set(values)), math.nan)
+            lookup = dict.fromkeys(filter(_is_missing, _distinct(values)), math.nan)
             lookup.update(zip(labels.tolist(), range(len(labels)), strict=True))
             codes[:, i] = np.fromiter(map(lookup.get, values, repeat(_UNSEEN)), np.float32)[inverse]
         return codes if isinstance(X, nw.DataFrame) else Place.of(X).move(codes)
@@ -104,14 +106,17 @@ class CategoricalEncoder(Encoder):
             for i, labels in enumerate(self.categories)
         ]
         if all(column.dtype.kind in "biuf" for column in columns):
-            return Place.of(numbers).move(np.stack(columns, axis=1))
+            place, table = Place.of(numbers), np.stack(columns, axis=1)
+            return place.array(table) if table.dtype.kind == "f" else place.move(table)
         return np.stack([column.astype(object) for column in columns], axis=1)
 
     def inherited(self, previous: Self) -> np.ndarray | None:
         if all(len(a) == len(b) for a, b in zip(self.categories, previous.categories, strict=True)):
             return None
         entries = []
-        for start, new, old in zip(self.units.starts, self.categories, previous.categories, strict=True):
+        for start, new, old in zip(
+            self.units.starts, self.categories, previous.categories, strict=True
+        ):
             position = {label: start + i for i, label in enumerate(new.tolist())}
             entries += [position[label] for label in old.tolist()] or [start]
         return np.array(entries)
@@ -129,6 +134,15 @@ def _columns(X: Any) -> list[np.ndarray]:
         if column.dtype.kind == "f":
             extremes(column)  # refuses infinities
     return columns
+
+
+def _distinct(values: list[Any]) -> set[Any]:
+    try:
+        return set(values)
+    except TypeError as error:
+        raise TypeError(
+            f"Each label in the argument must be a string or a number: {error}"
+        ) from error
 
 
 def _is_missing(label: Any) -> bool:

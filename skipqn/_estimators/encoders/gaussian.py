@@ -30,7 +30,9 @@ class GaussianEncoder(Encoder):
     variance: np.ndarray
 
     @classmethod
-    def learn(cls, X: Array, weights: np.ndarray, previous: Self | None, feature_range: Any) -> Self:
+    def learn(
+        cls, X: Array, weights: np.ndarray, previous: Self | None, feature_range: Any
+    ) -> Self:
         count = mean = variance = np.zeros(X.shape[1])
         if previous is not None:
             count, mean, variance = previous.count, previous.mean, previous.variance
@@ -86,7 +88,10 @@ class GaussianEncoder(Encoder):
         (mean, scale), model = self._mean_and_scale(place), model.at(place.double)
         # A constant column's weights are noise, which another scale would turn into features.
         factor = self.constant("varies", place.double) / scale
-        precision, weights = model.visible_bias[:n] / scale**2, model.weights[n:, :] * factor[:, None]
+        precision, weights = (
+            model.visible_bias[:n] / scale**2,
+            model.weights[n:, :] * factor[:, None],
+        )
         return {
             "components_": place.array(weights).T,
             "intercept_visible_": place.array(model.visible_bias[n:] * factor + precision * mean),

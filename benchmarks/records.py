@@ -1,0 +1,137 @@
+"""Likelihood against published records, with settings chosen on validation rows."""
+
+from functools import partial
+
+import numpy as np
+
+from skipqn import IPQNRBM
+from skipqn._arrays.namespace import Place
+from skipqn._arrays.random import Random
+from skipqn._inference import modes as search
+
+from . import data, evaluator
+from .evaluator import Weights
+from .harness import Options, timed
+
+# docs/benchmarks.md has their sources.
+RECORDS = dict(
+    zip(
+        data.TWENTY,
+        [
+            -5.974,
+            -6.03,
+            -2.07,
+            -11.99,
+            -38.67,
+            -54.73,
+            -26.32,
+            -79.05,
+            -9.59,
+            -81.17,
+            -237.42,
+            -13.45,
+        ],
+        strict=True,
+    )
+)
+# Units, and the prior as a multiple of the default. Each gets a short fit, and the best a long one.
+CANDIDATES = [(100, 1.0), (300, 1.0), (300, 3.0)]
+SHORT, LONG, MNIST_SECONDS = 6, 40, 540
+
+
+def _record(options: Options, name: str) -> list:
+    split = data.load(options.data, name)
+    alpha = IPQNRBM(1, n_iter=1, random_state=0).fit(split.train).alpha_
+
+    def trial(n_hidden: int, factor: float, seconds: float) -> tuple[float, tuple, Weights]:
+        model = IPQNRBM(
+            n_hidden, alpha=factor * alpha, max_time=seconds, n_gibbs_steps=2, random_state=0
+        )
+        weights = Weights.of(model.fit(split.train))
+        return (
+            evaluator.log_likelihood(weights, split.valid, split.train, 1500),
+            (n_hidden, factor, seconds),
+            weights,
+        )
+
+    trials = [trial(*candidate, SHORT) for candidate in CANDIDATES]
+    trials.append(trial(*max(trials, key=lambda t: t[0])[1][:2], LONG))
+    _, (n_hidden, factor, seconds), weights = max(trials, key=lambda t: t[0])
+    log_z = evaluator.log_z(weights, split.train, 10_000)
+    score = evaluator.unnormalised(weights, split.test) - log_z.value
+    verdict = "win" if score > RECORDS[name] else "loss"
+    if abs(score - RECORDS[name]) < max(0.005, 2 * log_z.standard_error):
+        verdict = "tie"
+    return [
+        name,
+        RECORDS[name],
+        f"{score:.3f} ± {log_z.standard_error:.3f}",
+        verdict,
+        n_hidden,
+        factor * alpha,
+        seconds,
+    ]
+
+
+def _remembered_record(options: Options, name: str) -> list:
+    return options.remembered(f"record-{name}", partial(_record, options, name))
+
+
+def run(options: Options) -> None:
+    rows = options.map(_remembered_record, [(options, name) for name in options.chosen(RECORDS)])
+    options.table("records", ["Data", "Record", "IPQNRBM", "Result", "Units", "α", "Seconds"], rows)
+
+
+def _mnist(options: Options, kind: str) -> list:
+    arrays, rng = data.arrays(options.data, "mnist"), np.random.default_rng(0)
+    grey = [arrays[key] for key in ("X_train", "X_test")]
+    if kind == "thresholded":
+        X, (train, test) = grey[0] > 127, (x > 127 for x in grey)
+    else:
+        X, (train, test) = grey[0], (rng.random(x.shape) < x / 255 for x in grey)
+    model, seconds = timed(IPQNRBM(500, max_time=MNIST_SECONDS, random_state=0).fit, X)
+    log_z = evaluator.log_z(Weights.of(model), train, 15_000)
+    total = evaluator.unnormalised(Weights.of(model), test)
+    return [kind, seconds, total - log_z.forward, total - log_z.reverse]
+
+
+def mnist(options: Options) -> None:
+    rows = options.map(_mnist, [(options, kind) for kind in ("thresholded", "sampled")])
+    options.table(
+        "mnist500", ["MNIST, 500 units", "Seconds", "By forward AIS", "By reverse AIS"], rows
+    )
+
+
+def _modes(options: Options, name: str, n_hidden: int) -> list:
+    split = data.load(options.data, name)
+    estimator = IPQNRBM(n_hidden, random_state=0).fit(split.train)
+    annealed, model = estimator.log_partition("ais"), Weights.of(estimator).model()
+    starts = search.search_starts(model, 1024, Random(Place().double, 1))
+    heaviest = search.climb(model, starts, 100)[2].max()
+    near_data = search.climb(model, model.hidden_mean(split.train[:1024].astype(float)), 100)[
+        2
+    ].max()
+    error = annealed.value - estimator.log_partition().value if n_hidden <= 20 else ""
+    return [
+        name,
+        n_hidden,
+        estimator.score(split.test),
+        annealed.reverse - annealed.forward,
+        float(heaviest - near_data),
+        error,
+    ]
+
+
+def modes(options: Options) -> None:
+    cases = [
+        (options, name, n) for name in ("ad", "caltech101_silhouettes") for n in (20, 100, 256)
+    ]
+    header = [
+        "Data",
+        "Units",
+        "Score",
+        "Reverse less forward",
+        "Heaviest mode found, less the data's",
+        "AIS less exact",
+    ]
+    options.table("modes", header, options.map(_modes, cases))
