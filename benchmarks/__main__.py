@@ -36,7 +36,9 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", help="names of the data sets, or parts, to run")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument(
-        "--peer-seeds", type=int, default=3, help="seeds of the peers' one-minute runs"
+        "--short-peers",
+        action="store_true",
+        help="one seed for each peer, and a minute only for the leader",
     )
     parser.add_argument("--threads", type=int, default=1, help="threads for every library")
     parser.add_argument(

@@ -36,7 +36,7 @@ RECORDS = dict(
 )
 # Units, and the prior as a multiple of the default. Each gets a short fit, and the best a long one.
 CANDIDATES = [(100, 1.0), (300, 1.0), (300, 3.0)]
-SHORT, LONG, MNIST_SECONDS = 6, 40, 540
+SHORT, LONG, MNIST_SECONDS = 5, 30, 360
 
 
 def _record(options: Options, name: str) -> list:

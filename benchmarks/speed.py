@@ -1,7 +1,7 @@
 """Likelihood against seconds, beside the peers, our own CDRBM and the reference prototype.
 
 Each rival's settings are chosen from a grid on validation rows, in runs of `TUNING_SECONDS`. The
-best then runs for `SECONDS`. Our fits have no tuning: only `max_time` is set.
+best then runs for a minute. Our fits have no tuning: only `max_time` is set.
 """
 
 from functools import partial
@@ -16,9 +16,9 @@ from .evaluator import Weights
 from .harness import Options, timed
 
 UNITS = {"mnist": 256, "ocr_letters": 100, "cr52": 100, "caltech101_silhouettes": 100}
-SECONDS, TUNING_SECONDS, MARKS = 60, 5, [3, 15, 60]
-BUDGETS = {"mnist": [0.75, 1.5, 3, 6, 12], "ocr_letters": [0.4, 0.8, 1.6, 3, 6]}
-OTHER_BUDGETS = [0.4, 0.8, 1.6, 3, 6, 12]
+TUNING_SECONDS, MARKS = 4, [3, 12, 60]
+BUDGETS = {"mnist": [0.75, 1.5, 3, 6, 12], "ocr_letters": [0.4, 0.8, 1.5, 3]}
+OTHER_BUDGETS = [0.75, 1.5, 3, 7]
 GRIDS = {
     "rbms": [
         {"rate": r, "batch": b}
@@ -31,14 +31,13 @@ GRIDS = {
         for r, b in [(0.1, 128), (0.3, 128), (1.0, 128), (0.5, "auto"), (1.5, "auto")]
     ],
 }
-Curve = list[tuple[float, float]]
 
 
-def _curve(
-    options: Options, name: str, trainer: str, settings: dict, marks: list, seed: int, rows: str
-) -> Curve:
-    split = data.load(options.data, name)
-    X, n_hidden = split.train.astype(np.float32), UNITS[name]
+def _train(
+    options: Options, name: str, trainer: str, settings: dict, marks: list, seed: int
+) -> list:
+    """Return (seconds, weights) at each mark."""
+    X, n_hidden = data.load(options.data, name).train.astype(np.float32), UNITS[name]
 
     def ours(seconds: float) -> tuple[float, Weights]:
         kind = {"IPQNRBM": IPQNRBM, "CDRBM": CDRBM}[trainer]
@@ -50,48 +49,76 @@ def _curve(
         return spent, Weights(*weights)
 
     if trainer in peers.PEERS:
-        points = list(peers.run(peers.PEERS[trainer](X, n_hidden, seed, **settings), marks))
-    else:
-        points = list(map(prototype if trainer == "prototype" else ours, marks))
-    score = partial(
-        evaluator.log_likelihood, train=split.train, n_steps=2000 if rows == "test" else 600
-    )
-    return [(spent, score(weights, getattr(split, rows))) for spent, weights in points]
+        return list(peers.run(peers.PEERS[trainer](X, n_hidden, seed, **settings), marks))
+    return list(map(prototype if trainer == "prototype" else ours, marks))
 
 
-def _tune(options: Options, name: str, trainer: str) -> list[float]:
-    def score(settings: dict) -> float:
-        try:
-            return _curve(options, name, trainer, settings, [TUNING_SECONDS], 0, "valid")[0][1]
-        except ValueError:  # diverged
-            return -np.inf
+def _scores(options: Options, name: str, weights: Weights, n_steps: int) -> list[float]:
+    """Return the validation and test log-likelihoods."""
+    split = data.load(options.data, name)
+    log_z = evaluator.log_z(weights, split.train, n_steps).value
+    return [evaluator.unnormalised(weights, X) - log_z for X in (split.valid, split.test)]
 
-    return [score(settings) for settings in GRIDS[trainer]]
+
+def _trial(options: Options, name: str, trainer: str, settings: dict) -> float:
+    try:
+        weights = _train(options, name, trainer, settings, [TUNING_SECONDS], 0)[0][1]
+    except ValueError:  # diverged
+        return -np.inf
+    return _scores(options, name, weights, 500)[0]
+
+
+def _runs(
+    options: Options, name: str, trainer: str, settings: dict, marks: list, seeds: range
+) -> np.ndarray:
+    """Return seconds, validation score and test score, of shape (n_seeds, n_marks, 3)."""
+
+    def compute() -> list:
+        points = [
+            point
+            for seed in seeds
+            for point in _train(options, name, trainer, settings, marks, seed)
+        ]
+        scores = options.map(_scores, [(options, name, weights, 2000) for _, weights in points])
+        return [[seconds, *pair] for (seconds, _), pair in zip(points, scores, strict=True)]
+
+    key = "-".join(map(str, ["speed", name, trainer, *settings.values(), seeds.start, seeds.stop]))
+    return np.reshape(options.remembered(key, compute), (len(seeds), len(marks), 3))
 
 
 def _curves(options: Options, name: str) -> dict[str, tuple[dict, np.ndarray]]:
-    """Return each trainer's settings, and (seconds, score) of shape (n_seeds, n_points, 2)."""
+    """Return each trainer's settings, and (seconds, test score) of shape (n_seeds, n_marks, 2)."""
+    runs, seeds, budgets = (
+        partial(_runs, options, name),
+        range(options.seeds),
+        BUDGETS.get(name, OTHER_BUDGETS),
+    )
     tuning = {
-        t: options.remembered(f"tune-{name}-{t}", partial(_tune, options, name, t)) for t in GRIDS
-    }
-    plans = {t: GRIDS[t][int(np.argmax(scores))] for t, scores in tuning.items()} | {"IPQNRBM": {}}
-    if options.reference("prototype"):
-        plans["prototype"] = {}
-    budgets, curves = BUDGETS.get(name, OTHER_BUDGETS), {}
-    for trainer, settings in plans.items():
-        marks = {"IPQNRBM": budgets, "CDRBM": budgets[-2:], "prototype": [800, 3000]}.get(
-            trainer, MARKS
+        t: options.remembered(
+            f"tune-{name}-{t}", partial(options.map, _trial, [(options, name, t, s) for s in grid])
         )
-        n_seeds = options.peer_seeds if trainer in peers.PEERS else options.seeds
-        runs = [
-            options.remembered(
-                f"speed-{name}-{trainer}-{seed}",
-                partial(_curve, options, name, trainer, settings, marks, seed, "test"),
-            )
-            for seed in range(n_seeds)
-        ]
-        curves[trainer] = settings, np.array(runs)
-    return curves
+        for t, grid in GRIDS.items()
+    }
+    best = {t: GRIDS[t][int(np.argmax(scores))] for t, scores in tuning.items()}
+    curves = {
+        "IPQNRBM": ({}, runs("IPQNRBM", {}, budgets, seeds)),
+        "CDRBM": (best["CDRBM"], runs("CDRBM", best["CDRBM"], budgets[-1:], seeds)),
+    }
+    if options.reference("prototype"):
+        curves["prototype"] = (
+            {},
+            runs("prototype", {}, [800, 3000] if name == "mnist" else [3000], seeds),
+        )
+    leader = max(peers.PEERS, key=lambda peer: max(tuning[peer]))
+    for peer in peers.PEERS:
+        # A longer run may want a lower rate than the tuning's, so the leader tries one.
+        finalists = [best[peer], best[peer] | {"rate": round(best[peer]["rate"] / 3, 3)}]
+        marks = MARKS if peer == leader or not options.short_peers else MARKS[:-1]
+        tried = [(s, runs(peer, s, marks, range(1))) for s in finalists[: 1 + (peer == leader)]]
+        settings, first = max(tried, key=lambda pair: pair[1][..., 1].max())
+        more = [] if options.short_peers else [runs(peer, settings, marks, seeds[1:])]
+        curves[peer] = settings, np.concatenate([first, *more])
+    return {trainer: (settings, points[..., ::2]) for trainer, (settings, points) in curves.items()}
 
 
 def seconds_to_reach(curve: np.ndarray, target: float) -> float:
@@ -124,8 +151,8 @@ def run(options: Options) -> None:
             for seconds, score in (
                 median if trainer == "prototype" else [median[np.argmax(median[:, 1])]]
             ):
-                # A peer's figure is its best within the minute, whenever it peaked.
-                seconds = float(SECONDS) if trainer in peers.PEERS else seconds
+                # A peer's figure is its best within its run, whenever it peaked.
+                seconds = median[-1, 0] if trainer in peers.PEERS else seconds
                 needed = seconds_to_reach(ours, score)
                 ratio = (
                     f"{'≥ ' * int(score < ours[0, 1])}{seconds / needed:.1f}"

@@ -8,8 +8,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 
 from skipqn import IPQNRBM
+from skipqn._arrays.namespace import Place
 from skipqn._estimators import fitted
 from skipqn._inference import missing, scores
+from skipqn._inference.chains import needs_flips
 from skipqn._inference.partition import annealed_log_z, exact_log_z
 from skipqn._model import rbm
 from skipqn._model.binary import Binary
@@ -65,6 +67,12 @@ def test_annealing_accounts_for_a_planted_mode_far_from_the_data(bits, excess, i
         model.log_partition().value - trained.log_partition().value, np.logaddexp(0, excess)
     )
     assert abs(model.log_partition("ais").value - model.log_partition().value) < 0.25
+
+
+def test_annealing_with_flips_of_hidden_units_matches_the_exact_value(bits):
+    model = IPQNRBM(5, random_state=0).fit(bits)
+    assert needs_flips(model._model(Place()))
+    assert abs(model.log_partition("ais").value - model.log_partition().value) < 0.15
 
 
 def test_annealing_is_repeatable():

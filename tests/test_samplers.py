@@ -114,3 +114,9 @@ def test_certain_events_are_certain():
     random, ones = Random(Place(), 0), np.ones((2000, 1000), np.float32)
     assert random.bernoulli(ones).all()
     assert not random.bernoulli(0 * ones).any()
+
+
+@kinds
+def test_flips_of_one_hidden_unit_do_not_drift(kind, monkeypatch):
+    monkeypatch.setattr(chains, "needs_flips", lambda model: True)
+    assert flip_drift(kind, 0) < LIMIT

@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 from .._arrays.namespace import Array, to_numpy
 from .._arrays.random import Random
 from .._model.rbm import RBM
-from .chains import Chains
+from .chains import Chains, flip_hidden_unit, needs_flips
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,13 @@ def anneal(
         h = hidden.draw(field, random)
         field = (new * h) @ weights.T
         field += new * visible_gap + base.visible
-        v = model.visible.move(field, v, random)
+        if not needs_flips(model):
+            v = model.visible.move(field, v, random)
+            continue
+        unit = step % hidden.size
+        bias = base.hidden[0, unit] + new * hidden_gap[unit]
+        h, field = flip_hidden_unit(model, h, field, unit, new * weights[:, unit], bias, random)
+        v = model.visible.draw(field, random)
     return Chains(v, h), to_numpy(log_weights)
 
 

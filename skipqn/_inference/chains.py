@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._arrays.functions import as_type_of
 from .._arrays.namespace import Array, namespace
 from .._arrays.random import Random
 from .._model.rbm import RBM
@@ -33,11 +34,44 @@ class Chains:
         """Move each layer `n_sweeps` times. Return the chains, also as weighted states."""
         v, h = self.v, self.h
         for _ in range(n_sweeps):
-            v = model.visible.move(model.visible_field(h), v, random)
+            field = model.visible_field(h)
+            if needs_flips(model):
+                for unit in random.host.integers(h.shape[1], size=2).tolist():
+                    own = model.weights[:, unit], model.hidden_bias[unit]
+                    h, field = flip_hidden_unit(model, h, field, unit, *own, random)
+                v = model.visible.draw(field, random)
+            else:
+                v = model.visible.move(field, v, random)
             field = model.hidden_field(v)
             h = model.hidden.move(field, h, random)
         weights = model.place.full(h.shape[0], 1 / h.shape[0])
         return Chains(v, h), States(model, v, model.hidden.mean(field), weights)
+
+
+def needs_flips(model: RBM) -> bool:
+    """Whether hidden units are so few that each is frozen, and flips reach each one often."""
+    return model.hidden.size <= min(40, model.visible.n_units / 12)
+
+
+def flip_hidden_unit(
+    model: RBM, h: Array, field: Array, unit: int, weights: Array, bias: Array, random: Random
+) -> tuple[Array, Array]:
+    """Propose to flip one hidden unit with the visible layer summed out.
+
+    A unit that many visible units vote on is frozen by them, and can only move together with
+    them. `field` is the visible field of `h`, and `weights` and `bias` belong to the unit. Returns
+    the new `h` and its field, from which the visible layer needs a fresh draw.
+    """
+    xp, units = model.place.xp, model.visible
+    sign = 1 - 2 * h[:, unit : unit + 1]
+    shift = sign * weights
+    change = units.log_normalizers(field + shift)
+    change -= units.log_normalizers(field)
+    gain = xp.sum(change, axis=1, keepdims=True) + sign * bias
+    accepted = as_type_of(xp.log(random.uniform(gain.shape)) < gain, h)
+    is_unit = as_type_of(model.place.arange(0, h.shape[1]) == unit, h)
+    shift *= accepted
+    return h + accepted * sign * is_unit, field + shift
 
 
 def cycle(rows: Array, size: int) -> Array:

@@ -19,11 +19,14 @@ def default_alpha(spread: Spread, noise_share: float) -> float:
     """Return a precision for the weights.
 
     A hidden field's prior variance is the data's total variance over alpha, so alpha follows that
-    variance. Data that is sparse or strongly structured needs larger weights, and gets
-    a weaker prior.
+    variance. Data that is sparse, strongly structured or plentiful supports larger weights, and
+    gets a weaker prior. The constants are fitted to 17 public data sets.
     """
     density = min(1.0, 4 * spread.per_entry)
-    return max(1e-3, 0.4 * spread.variance * noise_share**2 * density**0.35)
+    plenty = max(1.0, float(spread.count.max()) / 5000)
+    # Rows of probabilities stand for many draws each, so they need less of a floor.
+    floor = 0.4 * (spread.variance / (spread.total + 1e-9)) ** 2
+    return max(1e-3, floor + 0.4 * spread.variance * noise_share**2 * density**0.2 / plenty**0.3)
 
 
 def noise_share(data: Dataset, random: Random) -> float:
