@@ -13,6 +13,7 @@ SUITES = {
     "speed": "speed:run",
     "records": "records:run",
     "modes": "records:modes",
+    "mnist16": "records:mnist16",
     "mnist500": "records:mnist",
     "units": "units:run",
     "missing": "missing:run",

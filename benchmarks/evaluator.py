@@ -27,15 +27,15 @@ class Weights(NamedTuple):
 
 
 def log_z(weights: Weights, train: np.ndarray, n_steps: int = 3000) -> LogPartition:
-    """Return log Z. Reverse annealing starts at training rows, whoever trained the weights."""
+    """Return log Z by the more pessimistic direction. Reverse runs start at training rows."""
     model = weights.model()
     if min(weights.components.shape) <= 20:
         return exact_log_z(model)
     rng = np.random.default_rng(0)
     rows = train[rng.choice(len(train), 256)].astype(float)
-    return annealed_log_z(
-        model, rng.random((256, model.hidden.size)) < model.hidden_mean(rows), 0, n_steps
-    )
+    starts = rng.random((256, model.hidden.size)) < model.hidden_mean(rows)
+    result = annealed_log_z(model, starts, 0, n_steps)
+    return result._replace(value=max(result.forward, result.reverse))
 
 
 def unnormalised(weights: Weights, X: np.ndarray) -> float:

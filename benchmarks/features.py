@@ -80,18 +80,26 @@ def _tuning_error(options: Options, name: str, model: Any) -> float:
     return float(_inner_errors(_fit(model, X, folds[0][0])[0], y, groups, folds[0][0]).min())
 
 
+def _test_error(
+    H: np.ndarray, y: np.ndarray, groups: np.ndarray, train: np.ndarray, test: np.ndarray
+) -> float:
+    best = int(np.argmin(_inner_errors(H, y, groups, train)))
+    return _errors(H, y, train, test, C_VALUES[: best + 1])[-1]
+
+
 def _test(options: Options, name: str, model: Any) -> tuple[float, float]:
+    """Return the mean error in percent, and the mean seconds of a fit. Each fold has a seed."""
     X, y, groups, folds = _task(options, name)
-    results = []
-    for i in range(max(len(folds), options.seeds if "random_state" in model.get_params() else 1)):
-        train, test = folds[i % len(folds)]
-        seeded = clone(model).set_params(
-            **{k: i for k in model.get_params() if k == "random_state"}
-        )
-        H, seconds = _fit(seeded, X, train)
-        best = int(np.argmin(_inner_errors(H, y, groups, train)))
-        results.append((100 * _errors(H, y, train, test, C_VALUES[: best + 1])[-1], seconds))
-    return tuple(np.mean(results, axis=0).tolist())
+    folds = folds if len(folds) > 1 else folds * options.seeds
+    seeds = [{k: i for k in model.get_params() if k == "random_state"} for i in range(len(folds))]
+    fits = [
+        _fit(clone(model).set_params(**seed), X, fold[0])
+        for seed, fold in zip(seeds, folds, strict=True)
+    ]
+    errors = options.map(
+        _test_error, [(H, y, groups, *fold) for (H, _), fold in zip(fits, folds, strict=True)]
+    )
+    return 100 * float(np.mean(errors)), float(np.mean([seconds for _, seconds in fits]))
 
 
 def _compare(options: Options, name: str) -> list[list]:

@@ -12,7 +12,7 @@ from skipqn import IPQNRBM
 from . import data
 from .harness import Options, timed
 
-N_TEST = 2000
+N_TEST = 1000
 # IterativeImputer fits one regression for each column in each round, which on MNIST takes hours.
 CASES = {"ocr_letters": (100, True), "mnist10k": (256, False)}
 
@@ -21,7 +21,7 @@ def run(options: Options) -> None:
     fits, imputations, rng = [], [], np.random.default_rng(0)
     for name in options.chosen(CASES):
         (n_hidden, iterates), split = CASES[name], data.load(options.data, name)
-        complete = split.train, split.valid[:300], split.test[:N_TEST]
+        complete = split.train, split.valid[:200], split.test[:N_TEST]
         train, valid, test = (
             np.where(rng.random(X.shape) < 0.3, np.nan, X).astype(np.float32) for X in complete
         )

@@ -11,7 +11,7 @@ from .harness import Options, fastest, timed
 
 def run(options: Options) -> None:
     judge, rows, models = options.reference("judge"), [], {}
-    for name, n_hidden in ("mnist10k", 20), ("mnist", 16), ("mnist", 256):
+    for name, n_hidden in ("mnist10k", 20), ("mnist", 256):
         split = data.load(options.data, name)
         model, seconds = timed(IPQNRBM(n_hidden, random_state=0).fit, split.train)
         checked = (
@@ -27,7 +27,7 @@ def run(options: Options) -> None:
 
     small, large = Weights.of(models[20]), Weights.of(models[256])
     rows = [["784 x 20, exact", fastest(evaluator.log_z, small, split.train), "0"]]
-    truth = evaluator.log_z(large, split.train, 40_000)
+    truth = evaluator.log_z(large, split.train, 25_000)
     runs = []
     for seed in range(2 * options.seeds):
         models[256]._seed, models[256]._log_z_cache = seed + 1, {}
@@ -38,7 +38,6 @@ def run(options: Options) -> None:
     if judge:
         rows[0].append(fastest(judge.exact_log_z, *small))
         rows[1].append(timed(judge.log_likelihood, split.test, *large)[1])
-    print(f"Long run: {truth}")
     options.table(
         "log_z",
         ["Model", "Seconds", "Errors in log Z", "Reference's seconds"][: len(rows[0])],

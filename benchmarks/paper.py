@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 from matplotlib import pyplot as plt
+from scipy.sparse.linalg import aslinearoperator
 from scipy.special import xlogy
 from sklearn.base import clone
 
@@ -186,7 +187,7 @@ def figure3(options: Options) -> None:
         "IPQN": IPQNRBM(20, alpha=1.0, **ALGORITHM_1),
         DEFAULT: IPQNRBM(20),
     }
-    X, marks = data.load(options.data, "mnist10k").train, np.geomspace(0.1, 12, 9)
+    X, marks = data.load(options.data, "mnist10k").train, np.geomspace(0.1, 10, 8)
     curves = {
         name: trajectory(model.set_params(random_state=0), X, marks)
         for name, model in models.items()
@@ -211,21 +212,29 @@ def figure4(options: Options) -> None:
     _plot_mnist(options, "paper4", curves, "seconds into the sub-training")
 
 
+def _dense(operator) -> np.ndarray:
+    return operator @ np.eye(operator.shape[0])
+
+
 def conditioning(options: Options) -> None:
     X = data.load(options.data, "mnist10k").train
     model = IPQNRBM(10, alpha=1.0, random_state=0).fit(X)
     model.set_params(warm_start=True, expectation="exact", batch_size=None, n_iter=60).fit(X)
-    ridge, P = model.alpha_ / len(X), diagnostics.preconditioner(model)
+    operators = diagnostics.likelihood_hessian(model, X), diagnostics.fisher_matrix(model)
+    hessian, fisher = options.map(_dense, [(operator,) for operator in operators])
+    penalised = fisher + model.alpha_ / len(X) * np.eye(len(fisher))
     cases = {
-        "the likelihood's Hessian": (diagnostics.likelihood_hessian(model, X), None),
-        "the sub-training's Hessian": (diagnostics.fisher_matrix(model), None),
-        "the same, with the prior": (diagnostics.fisher_matrix(model, ridge=ridge), None),
+        "the likelihood's Hessian": (hessian, None),
+        "the sub-training's Hessian": (fisher, None),
+        "the same, with the prior": (penalised, None),
         "the same, with the prior and the preconditioner": (
-            diagnostics.fisher_matrix(model, ridge=ridge),
-            P,
+            penalised,
+            diagnostics.preconditioner(model),
         ),
     }
-    values = options.map(diagnostics.condition_number, cases.values())
+    values = options.map(
+        diagnostics.condition_number, [(aslinearoperator(A), P) for A, P in cases.values()]
+    )
     options.table(
         "conditioning",
         ["Matrix", "Condition number"],

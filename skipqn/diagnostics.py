@@ -6,11 +6,12 @@ are taken in standardised columns.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.linalg import eigvalsh
-from scipy.sparse.linalg import LinearOperator
+from scipy.linalg import eigvals
+from scipy.sparse.linalg import LinearOperator, eigs
 
 from ._arrays.namespace import Array, Place
 from ._arrays.random import Random
@@ -81,7 +82,7 @@ def condition_number(
 ) -> float:
     """Return the ratio of the largest to the smallest absolute eigenvalue.
 
-    Iterative methods cannot find the smallest eigenvalue of so ill-conditioned a matrix, so it is
+    Products alone cannot find the smallest eigenvalue of so ill-conditioned a matrix, so it is
     built in full, and may have at most 12,000 rows. A result above about 1e15 means "singular",
     as the Fisher matrix of categorical units is without a ridge.
 
@@ -94,12 +95,13 @@ def condition_number(
     """
     if (size := operator.shape[0]) > MAX_DENSE_SIZE:
         raise ValueError(f"The operator has {size} rows, and the limit is {MAX_DENSE_SIZE}.")
-    matrix = operator @ np.eye(size)
-    if preconditioner is None:
-        values = eigvalsh(matrix, overwrite_a=True)
-    else:
-        values = eigvalsh(matrix, preconditioner @ np.eye(size), type=2, overwrite_a=True)
-    return float(np.abs(values).max() / max(np.abs(values).min(), np.finfo(float).tiny))
+    matrix = (operator if preconditioner is None else preconditioner @ operator) @ np.eye(size)
+    if size <= 500:
+        values = np.abs(eigvals(matrix))
+    else:  # a full decomposition would take minutes, where one factorisation takes seconds
+        extreme = partial(eigs, matrix, k=1, v0=np.ones(size), tol=1e-4, return_eigenvectors=False)
+        values = np.abs([extreme(), extreme(sigma=1e-30)])
+    return float(values.max() / max(values.min(), np.finfo(float).eps ** 2))
 
 
 def _exact(estimator: Any) -> tuple[RBM, Ensemble]:

@@ -11,6 +11,7 @@ from skipqn import IPQNRBM
 from skipqn._arrays.namespace import Place
 from skipqn._estimators import fitted
 from skipqn._inference import missing, scores
+from skipqn._inference.annealing import bridge
 from skipqn._inference.chains import needs_flips
 from skipqn._inference.partition import annealed_log_z, exact_log_z
 from skipqn._model import rbm
@@ -48,7 +49,6 @@ def test_annealing_matches_exact_values_on_trained_models(kind, digits):
     model = IPQNRBM(12, visible=kind, n_iter=30, random_state=0).fit(X[:, 16:48])
     exact, annealed = model.log_partition(), model.log_partition("ais")
     assert (exact.method, exact.standard_error, annealed.method) == ("exact", 0, "ais")
-    assert annealed.value == max(annealed.forward, annealed.reverse)
     assert abs(annealed.value - exact.value) < min(0.3, 4 * annealed.standard_error + 0.02)
 
 
@@ -73,6 +73,22 @@ def test_annealing_with_flips_of_hidden_units_matches_the_exact_value(bits):
     model = IPQNRBM(5, random_state=0).fit(bits)
     assert needs_flips(model._model(Place()))
     assert abs(model.log_partition("ais").value - model.log_partition().value) < 0.15
+
+
+def test_directions_that_disagree_give_the_larger_log_z_and_a_wide_error(bits):
+    model = IPQNRBM(30, alpha=0.01, random_state=0).fit(bits)
+    log_z = annealed_log_z(model._model(Place()), model._memory["hidden"], 0, n_steps=3)
+    assert log_z.value == max(log_z.forward, log_z.reverse)
+    assert log_z.standard_error >= abs(log_z.forward - log_z.reverse) / 2 > 0.2
+
+
+def test_bridge_recovers_a_known_ratio_within_its_error():
+    rng, z_scores = np.random.default_rng(0), []
+    for _ in range(200):  # Crooks's relation fixes these means for normal log-weights
+        value, error = bridge(rng.normal(5 - 2, 2, 48), rng.normal(-5 - 2, 2, 48))
+        z_scores.append((value - 5) / error)
+    assert abs(np.mean(z_scores)) < 0.25
+    assert 0.8 < np.std(z_scores) < 1.25
 
 
 def test_annealing_is_repeatable():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from matplotlib import pyplot as plt
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse.linalg import aslinearoperator
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import BernoulliRBM
 from sklearn.pipeline import make_pipeline
@@ -78,6 +79,12 @@ def test_curvature_operators_match_dense_matrices(bits):
     values = np.linalg.eigvals(P @ fisher).real
     assert_allclose(diagnostics.condition_number(operator, P), values.max() / values.min())
     assert values.max() / values.min() < np.linalg.cond(fisher)
+
+
+def test_condition_number_of_a_large_indefinite_matrix():
+    Q = np.linalg.qr(np.random.default_rng(0).normal(size=(600, 600)))[0]
+    matrix = (Q * np.geomspace(1e-8, 10, 600) * (-1) ** np.arange(600)) @ Q.T
+    assert_allclose(diagnostics.condition_number(aslinearoperator(matrix)), 1e9, rtol=1e-3)
 
 
 def test_plots_show_the_models_own_numbers(bits):

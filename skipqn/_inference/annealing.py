@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.optimize import brentq
+from scipy.special import expit, log_expit, logsumexp
 
 from .._arrays.namespace import Array, to_numpy
 from .._arrays.random import Random
@@ -94,3 +95,18 @@ def log_mean(log_weights: np.ndarray) -> tuple[float, float]:
     if value == -math.inf:
         return value, 0.0
     return value, float(np.exp(log_weights - value).std(ddof=1)) / math.sqrt(len(log_weights))
+
+
+def bridge(up: np.ndarray, down: np.ndarray) -> tuple[float, float]:
+    """Combine equally many log-weights of both directions, by Bennett's acceptance ratio.
+
+    Returns the log ratio of normalisers that `up` estimates, and its standard error.
+    """
+    ends = np.concatenate([up, -down])
+    value = brentq(
+        lambda x: expit(up - x).sum() - expit(down + x).sum(), ends.min() - 1, ends.max() + 1
+    )
+    errors = log_mean(log_expit(up - value))[1], log_mean(log_expit(down + value))[1]
+    # If the two sets of weights barely overlap, their own spread says nothing.
+    overlap = float(expit(up - value).sum())
+    return value, math.hypot(*errors) if overlap > 2 else math.inf

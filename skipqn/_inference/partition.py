@@ -9,15 +9,14 @@ from .._arrays.functions import logsumexp
 from .._arrays.namespace import Array, to_numpy
 from .._arrays.random import Random
 from .._model.rbm import RBM
-from .annealing import Base, anneal, log_mean
+from .annealing import Base, anneal, bridge, log_mean
 from .chains import Chains, cycle
 from .enumeration import Enumeration
 from .modes import climb, search_starts
 
 N_CHAINS = 48
-# Each round's temperatures, and the doubt in nats below which it is the last. Doubt is the gap
-# between the directions, or the larger of their standard errors.
-_ROUNDS = (300, 0.1), (1200, 0.12), (3000, 0.6), (12_000, math.inf)
+# Each round's temperatures, and the standard error below which it may be the last.
+_ROUNDS = (300, 0.05), (1000, 0.07), (2500, 0.25), (10_000, math.inf)
 _MAX_MODES, _NEGLIGIBLE, _BLUR = 4, 15.0, 0.004
 
 
@@ -27,9 +26,10 @@ class LogPartition(NamedTuple):
     Attributes
     ----------
     value : float
-        The exact log Z, or the larger of `forward` and `reverse`.
+        If annealed, both directions' joint estimate where they agree within their errors, and the
+        larger of the two where they do not.
     standard_error : float
-        Zero if exact. Else the Monte Carlo error, and at least half the gap between directions.
+        Zero if exact. Where the directions disagree, at least half the gap between them.
     method : {"exact", "ais"}
     forward, reverse : float
         The estimates from annealing towards the model and away from it.
@@ -71,10 +71,10 @@ def annealed_log_z(
     base, chains = Base(base.visible, 0 * base.hidden), chains.resized(N_CHAINS)
     modes = climb(model, xp.concat([search_starts(model, 64, random), chains.h]), 30)
 
-    doubt = 0.0
+    error = 0.0
     for steps, tolerance in [(n_steps, math.inf)] if n_steps else _ROUNDS:
-        if tolerance < 0.2 and doubt > 3 * tolerance:
-            continue  # four times the steps could not close such a gap
+        if tolerance < 0.1 and error > 2 * tolerance:
+            continue  # the error falls only as the square root of the steps
         chains, _ = chains.advance(model, steps // 10 + 1, random)
         fresh = base.draw(model, N_CHAINS, random)
         both = Chains(xp.concat([fresh.v, chains.v]), xp.concat([fresh.h, chains.h]))
@@ -84,7 +84,11 @@ def annealed_log_z(
         run = ends.resized(N_CHAINS), base.log_z(model) + log_weights[:N_CHAINS]
         down, reverse_error = log_mean(log_weights[N_CHAINS:])
         reverse, (forward, forward_error) = base.log_z(model) - down, log_mean(run[1])
-        if (doubt := max(abs(forward - reverse), forward_error, reverse_error)) < tolerance:
+        ratio, error = bridge(log_weights[:N_CHAINS], log_weights[N_CHAINS:])
+        agree = (
+            abs(forward - reverse) < 3 * math.hypot(forward_error, reverse_error) and error < 0.5
+        )
+        if agree and error < tolerance:
             break
 
     if missed := _missed_modes(model, base, modes, *run):
@@ -103,7 +107,10 @@ def annealed_log_z(
         seen = set(_nearest(model, bases, chains).tolist()) | {0}
         unseen = [log_mean(part)[0] for i, part in enumerate(parts) if i not in seen]
         reverse = float(np.logaddexp.reduce([reverse, *unseen]))
-    forward = max(forward, float(xp.max(modes[2])))
+    bound, joint = float(xp.max(modes[2])), base.log_z(model) + ratio
+    if agree and not missed and joint > bound:
+        return LogPartition(joint, error, "ais", forward, reverse)
+    forward = max(forward, bound)
     error = max(forward_error if forward > reverse else reverse_error, abs(forward - reverse) / 2)
     return LogPartition(max(forward, reverse), error, "ais", forward, reverse)
 

@@ -78,7 +78,11 @@ class Categorical(Units):
         xp, place, parts = namespace(field), Place.of(field), []
         for part in self._split(field):
             n_rows, count, width = part.shape
-            edges = xp.cumulative_sum(softmax(part, axis=1), axis=1)
+            p = softmax(part, axis=1)
+            if count <= 64:  # a running sum along a short axis is ten times slower than a product
+                edges = xp.tril(place.full((count, count), 1.0)) @ p
+            else:
+                edges = xp.cumulative_sum(p, axis=1)
             passed = edges < random.uniform((n_rows, 1, width)) * edges[:, -1:, :]
             value = xp.count_nonzero(passed, axis=1, keepdims=True)
             parts.append(as_type_of(value == place.arange(0, count)[:, None], field))

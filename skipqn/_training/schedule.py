@@ -114,4 +114,5 @@ def _auto_rows(data: Dataset, n_hidden: int) -> float:
     n = data.pass_length
     affordable = max(1e5, min(2e6, 4e11 / (data.units.size * n_hidden)))
     counted = max(n, 50)
-    return float(n * max(2, math.ceil(min(650 * counted**0.7, affordable) / counted)))
+    effort = 1.25 if data.has_missing else 1.0  # missing cells slow the projections down
+    return float(n * max(2, math.ceil(effort * min(650 * counted**0.7, affordable) / counted)))

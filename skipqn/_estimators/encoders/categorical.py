@@ -72,11 +72,9 @@ class CategoricalEncoder(Encoder):
     def numbers(self, X: Any) -> Array:
         codes = np.empty(X.shape, np.float32)
         for i, (column, labels) in enumerate(zip(_columns(X), self.categories, strict=True)):
-            if column.dtype != object:
-                column, inverse = np.unique(column, return_inverse=True)
-            else:
-                inverse = slice(None)  # type: ignore[assignment]
-            values = column.tolist()
+            distinct = column if column.dtype == object else np.unique(column)
+            inverse = slice(None) if column.dtype == object else np.searchsorted(distinct, column)
+            values = distinct.tolist()
             lookup = dict.fromkeys(filter(_is_missing, _distinct(values)), math.nan)
             lookup.update(zip(labels.tolist(), range(len(labels)), strict=True))
             codes[:, i] = np.fromiter(map(lookup.get, values, repeat(_UNSEEN)), np.float32)[inverse]
