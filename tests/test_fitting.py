@@ -168,3 +168,13 @@ def test_metadata_routing_brings_weights_to_fit_and_score(bits):
         search = GridSearchCV(rbm, {"alpha": [1.0]}, cv=2).fit(bits, sample_weight=weights)
         direct = clone(rbm).set_params(alpha=1.0).fit(bits, sample_weight=weights)
     assert_array_equal(search.best_estimator_.components_, direct.components_)
+
+
+def test_a_batch_larger_than_the_data_is_the_data(digits):
+    X = digits[0][:100]
+    assert IPQNRBM(12, batch_size=10**9, n_iter=7).fit(X).history_["n_steps"][-1] == 7
+
+
+def test_max_time_does_not_cut_a_chunk_short(bits):
+    first, second = (IPQNRBM(4, max_time=t, random_state=0).partial_fit(bits) for t in (None, 1e-9))
+    assert_array_equal(first.components_, second.components_)

@@ -208,8 +208,38 @@ def test_impute_draws_anew_and_keeps_the_container(digits):
     first, second = model.impute(X, draw=True), model.impute(X, draw=True)
     assert set(first[np.isnan(X)]) == {0, 16}
     assert (first != second).any()
-    assert_allclose(model.impute(sparse.csr_array(X)).toarray(), model.impute(X))
+    assert_allclose(model.impute(sparse.coo_matrix(X)).toarray(), model.impute(X))
     frame = pd.DataFrame(X, index=np.arange(300)[::-1]).astype({3: "Int64"})
     assert_array_equal(model.impute(frame).index, frame.index)
     assert_allclose(model.impute(frame).astype(float), model.impute(X))
     assert frame.isna().any().any()
+
+
+@pytest.mark.parametrize("visible", KINDS)
+def test_masked_cells_are_missing(visible, bits):
+    X = hide(bits[:100], 0.2)
+    masked = np.ma.masked_array(np.ones(X.shape, int) * (X > 0), np.isnan(X))
+    first, second = (
+        IPQNRBM(4, visible=visible, n_iter=3, random_state=0).fit(x) for x in (X, masked)
+    )
+    assert_array_equal(first.transform(X), second.transform(masked))
+
+
+def test_float32_columns_with_large_offsets_lose_nothing(bits):
+    X = bits[:200].astype(np.float32)
+    model = IPQNRBM(4, visible="gaussian", n_iter=20, random_state=0)
+    assert_allclose(model.fit(X + 1e5).score(X + 1e5), model.fit(X).score(X), rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_polars_frame_with_nulls_keeps_its_names():
+    frame = pl.DataFrame({"a": [1, None, 0], "b": [True, False, None]})
+    model = IPQNRBM(2, n_iter=2).fit(frame)
+    assert model.feature_names_in_.tolist() == model.impute(frame).columns == ["a", "b"]
+
+
+@pytest.mark.parametrize("visible", KINDS)
+def test_blank_rows_do_not_change_the_fit(visible, bits):
+    X, model = bits[:100], IPQNRBM(9, visible=visible, n_iter=3, random_state=0)
+    expected = model.fit(X).components_
+    assert_allclose(model.fit(np.insert(X, [3, 50], np.nan, axis=0)).components_, expected)

@@ -53,7 +53,7 @@ class BaseRBM(CallbackSupportMixin, FittedRBM, metaclass=ABCMeta):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Make one pass over a chunk of any size, carrying on from earlier calls.
 
-        The parameters are those of `fit`. `n_iter` and `early_stopping` have no effect here.
+        The parameters are those of `fit`. `n_iter`, `max_time` and `early_stopping` have no effect.
         """
         return self._fit(X, y, sample_weight, is_stream=True)
 

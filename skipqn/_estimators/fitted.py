@@ -241,6 +241,8 @@ class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             A copy, in which observed cells are unchanged.
         """
         numbers, home = self._read(X, "impute")
+        if sparse.issparse(X) and not isinstance(X, sparse.csr_array):
+            return type(X)(self.impute(sparse.csr_array(X), draw=draw))
         is_frame = nw.dependencies.is_into_dataframe(X)
         X = X if is_frame else self._encoder.validate(self, X, reset=False)
         index = _incomplete_rows(numbers)

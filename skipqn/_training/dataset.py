@@ -80,11 +80,12 @@ class Dataset:
         first, second, absent = to_numpy(sums)
         spread = Spread.of(units, float(weights.sum()) - absent, first, second)
         kept = is_empty if is_empty.all() else ~is_empty
+        has_missing = bool(absent.max() > weights[index[~kept]].sum() * (1 + 1e-12))
         mixer = np.array([1, 2**21 + 1, 2**43 + 1])
         hashes = (np.concatenate(keys)[kept] * _GRID).astype(np.int64) @ mixer
         _, distinct, group = np.unique(hashes, return_index=True, return_inverse=True)
         counts = np.bincount(group, weights[index[kept]])
-        return cls(read, units, place, index[kept][distinct], counts, spread, bool(absent.any()))
+        return cls(read, units, place, index[kept][distinct], counts, spread, has_missing)
 
     @cached_property
     def total(self) -> float:
@@ -133,7 +134,7 @@ class Dataset:
         v, missing = self.read(index)
         v = as_type_of(dense(v), weights)
         is_binary = self.units.counts is not None and not self.is_random
-        missing = None if missing is None else as_type_of(missing, weights)
+        missing = as_type_of(missing, weights) if self.has_missing else None
         return Block(v if is_binary else _on_grid(v), missing, weights)
 
     def _split_up(self, index: Array, weights: Array) -> Iterator[Block]:

@@ -79,8 +79,10 @@ class Schedule:
             first = _STREAM_BATCH if is_stream else int(max(8, min(first, n_rows / 200)))
             first, last = min(first, largest), largest
         else:
-            first = last = batch_size
-        limit = math.inf if max_time is None else max_time
+            first = last = min(batch_size, max(n, largest) if is_stream else n)
+            if isinstance(n_iter, str) and not is_stream:  # large batches still need enough steps
+                n_rows = max(n_rows, float(n * math.ceil(200 * first / n)))
+        limit = math.inf if max_time is None or is_stream else max_time
         may_stop = isinstance(n_iter, str) and not is_stream
         # A small set has little noise of its own, and gains more from many steps.
         growth = _STREAM_GROWTH if is_stream else _GROWTH * min(1.0, max(0.18, n / 40_000))

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_array, validate_data
 
 from ..._arrays.functions import blocks
 from ..._arrays.namespace import Array, Place, namespace
@@ -33,6 +33,15 @@ class Rows(NamedTuple):
     v: Array
     missing: Array | None
     log_offset: Array | float
+
+
+def unmasked(X: Any) -> Any:
+    """Turn a masked array's masked cells into NaN. scikit-learn would read what lies under them."""
+    if not isinstance(X, np.ma.MaskedArray):
+        return X
+    return X.astype(
+        X.dtype if X.dtype.kind == "f" else float if X.dtype.kind in "biu" else object
+    ).filled(np.nan)
 
 
 def take_rows(X: Array, index: Array) -> Array:
@@ -86,6 +95,7 @@ class Encoder(ABC):
     @classmethod
     def validate(cls, estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
         """Check the input's type, shape and column names, without converting its values."""
+        X = unmasked(X)
         if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
             # `check_array` would find nothing to do, and take longer than one row's product.
             return validate_data(estimator, X, reset=reset, skip_check_array=True)
@@ -95,8 +105,10 @@ class Encoder(ABC):
             if not X.has_canonical_format:
                 X = X.copy()
                 X.sum_duplicates()
-        if isinstance(X.dtype, np.dtype) and X.dtype.kind not in "biuf":
-            X = validate_data(estimator, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
+        if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
+            raise ValueError("X holds dates or durations. Convert them to numbers.")
+        if isinstance(X, np.ndarray) and X.dtype.kind not in "biuf":
+            X = check_array(X, dtype=np.float64, ensure_all_finite=False)
         return X
 
     @classmethod

@@ -14,7 +14,7 @@ from sklearn.utils.validation import validate_data
 from ..._arrays.namespace import Array, Place, to_numpy
 from ..._arrays.sparse import dense
 from ..._model.categorical import Categorical
-from .base import Encoder, Rows, extremes
+from .base import Encoder, Rows, extremes, unmasked
 
 MAX_CATEGORIES = 2**16
 _UNSEEN = -1
@@ -44,7 +44,7 @@ class CategoricalEncoder(Encoder):
             # NumPy would turn the numbers and NaNs in a list that has strings into strings.
             dtype = object if isinstance(X, list | tuple) else None
             options = {"accept_sparse": "csr", "dtype": dtype, "ensure_all_finite": False}
-            return dense(validate_data(estimator, X, reset=reset, **options))
+            return dense(validate_data(estimator, unmasked(X), reset=reset, **options))
         return nw.from_native(validate_data(estimator, X, reset=reset, skip_check_array=True))
 
     @classmethod

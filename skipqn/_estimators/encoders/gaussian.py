@@ -60,7 +60,9 @@ class GaussianEncoder(Encoder):
 
     @cached_property
     def scale(self) -> np.ndarray:
-        return np.where(self.varies, np.sqrt(self.variance), np.maximum(np.abs(self.mean), 1.0))
+        return np.where(
+            self.varies, np.sqrt(self.variance), np.maximum(1e-9 * np.abs(self.mean), 1.0)
+        )
 
     def _mean_and_scale(self, place: Place) -> tuple[Array, Array]:
         return self.constant("mean", place.double), self.constant("scale", place.double)
@@ -92,11 +94,15 @@ class GaussianEncoder(Encoder):
             model.visible_bias[:n] / scale**2,
             model.weights[n:, :] * factor[:, None],
         )
+        # The intercepts cancel these terms' large offsets, so they stay in float64 and start from
+        # the rounded values.
+        precision, weights = place.array(precision), place.array(weights)
+        double = place.double.array
         return {
-            "components_": place.array(weights).T,
-            "intercept_visible_": place.array(model.visible_bias[n:] * factor + precision * mean),
-            "intercept_hidden_": place.array(model.hidden_bias - mean @ weights),
-            "precision_": place.array(precision),
+            "components_": weights.T,
+            "intercept_visible_": model.visible_bias[n:] * factor + double(precision) * mean,
+            "intercept_hidden_": model.hidden_bias - mean @ double(weights),
+            "precision_": precision,
         }
 
     def model(self, estimator: Any, place: Place) -> RBM:
