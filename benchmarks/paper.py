@@ -55,11 +55,9 @@ COLOURS = {
 def trajectory(estimator, X: np.ndarray, marks: np.ndarray) -> list[tuple[float, Weights]]:
     """Return the weights at the first step after each mark, in a fit that ends at the last."""
     estimator = clone(estimator).set_params(n_iter="auto", max_time=float(marks[-1]))
-    trainer, start, points = estimator._trainer(), time.perf_counter(), []
-    job = prepare(estimator, trainer, X, None, resumes=False, is_stream=False, started=start)
-    for report in train(
-        trainer, job.state, job.data, job.spread, job.prior, job.schedule, job.exact, job.random
-    ):
+    start, points = time.perf_counter(), []
+    job = prepare(estimator, X, None, resumes=False, is_stream=False)
+    for report in train(job.plan, job.state, job.random):
         if (seconds := time.perf_counter() - start) >= marks[
             min(len(points), len(marks) - 1)
         ] or report.progress == 1:

@@ -159,7 +159,7 @@ def test_a_short_last_batch_costs_nothing(RBM, bits):
 
 
 def test_wide_sparse_data_gives_features_that_vary(RBM):
-    X = sparse.random_array((2000, 5000), density=0.002, rng=0, format="csr") > 0
+    X = sparse.csr_array(np.random.default_rng(0).random((2000, 5000), np.float32) < 0.002)
     H = fit(X, RBM, n_iter=2).transform(X)
     assert 0.01 < H.mean() < 0.9
     assert H.std(axis=0).min() > 1e-3

@@ -1,15 +1,15 @@
 """Fitting, which all four estimators share."""
 
-import time
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 
-from .._training.loop import Report, train
+from .._training.loop import train
 from .._training.trainer import Trainer
 from . import memory, saving
 from .fitted import FittedRBM
@@ -58,84 +58,40 @@ class BaseRBM(CallbackSupportMixin, FittedRBM, metaclass=ABCMeta):
         return self._fit(X, y, sample_weight, is_stream=True)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, *, is_stream: bool) -> Self:
-        started = time.perf_counter()
         check_parameters(self.get_params(deep=False))
         resumes = self.__sklearn_is_fitted__() and (is_stream or self.warm_start)
-        context = self._init_callback_context(
-            "partial_fit" if is_stream else "fit", max_subtasks=None
-        )
-        before, report = dict(self.__dict__), None
+        task_name = "partial_fit" if is_stream else "fit"
+        context = self._init_callback_context(task_name, max_subtasks=None)
+        hook = {"estimator": self, "X": X, "y": y, "metadata": {"sample_weight": sample_weight}}
+        before, monitor = dict(self.__dict__), None
         try:
-            trainer = self._trainer()
-            job = prepare(
-                self,
-                trainer,
-                X,
-                sample_weight,
-                resumes=resumes,
-                is_stream=is_stream,
-                started=started,
-            )
-            monitor = Monitor(
-                job.data, job.held_out, self.n_iter_no_change, job.schedule, job.random
-            )
-            arguments = {
-                "estimator": self,
-                "X": X,
-                "y": y,
-                "metadata": {"sample_weight": sample_weight},
-            }
-
-            def attributes() -> dict[str, Any]:
-                assert report is not None
-                return self._attributes(job, monitor, report, before if resumes else {})
-
-            context.call_on_fit_task_begin(**arguments)
-            steps = train(
-                trainer,
-                job.state,
-                job.data,
-                job.spread,
-                job.prior,
-                job.schedule,
-                job.exact,
-                job.random,
-            )
-            task = None
+            job = prepare(self, X, sample_weight, resumes=resumes, is_stream=is_stream)
+            monitor = Monitor(job, self.n_iter_no_change)
+            attributes = partial(self._attributes, job, monitor, before if resumes else {})
+            context.call_on_fit_task_begin(**hook)
             # Overflow in a diverging fit is reported once, by the monitor.
             with self._progress_bar() as bar, np.errstate(all="ignore"):
-                for report in steps:
-                    task = task or context.subcontext("pass").call_on_fit_task_begin(**arguments)
-                    if bar is not None:
-                        bar.update(int(100 * report.progress) - bar.n)
-                    if monitor.is_due(report):
-                        stop = monitor.record(report)
-                        stop |= task.call_on_fit_task_end(
-                            **arguments, reconstruction_attributes=attributes
-                        )
-                        task = None
-                        if stop:
-                            break
-                assert report is not None
-                monitor.check((monitor.best or report).state.average)
+                steps, stop = train(job.plan, job.state, job.random), False
+                while not stop:
+                    task = context.subcontext("pass").call_on_fit_task_begin(**hook)
+                    stop = monitor.follow(steps, bar)
+                    stop |= task.call_on_fit_task_end(**hook, reconstruction_attributes=attributes)
+                monitor.check()
         except BaseException as error:
-            if isinstance(error, KeyboardInterrupt) and report is not None:
-                monitor.record(report)
+            if isinstance(error, KeyboardInterrupt) and monitor and monitor.latest:
+                monitor.record(monitor.latest)
                 self._adopt(attributes())
             else:
                 self.__dict__ = before
             raise
         self._adopt(attributes())
-        context.call_on_fit_task_end(**arguments, reconstruction_attributes={})
+        context.call_on_fit_task_end(**hook, reconstruction_attributes={})
         return self
 
-    def _attributes(
-        self, job: Job, monitor: Monitor, report: Report, past: dict[str, Any]
-    ) -> dict[str, Any]:
+    def _attributes(self, job: Job, monitor: Monitor, past: dict[str, Any]) -> dict[str, Any]:
         """Return every attribute of the estimator as fitted so far."""
-        is_stream = job.schedule.is_stream
-        state = (monitor.best if monitor.best and monitor.is_over(report) else report).state
-        history = monitor.history()
+        plan, state, history = job.plan, monitor.state, monitor.history()
+        is_stream = plan.schedule.is_stream
         if is_stream and past:
             history["n_iter"] += past["n_iter_"]
             history["time"] += past["history_"]["time"][-1]
@@ -144,12 +100,12 @@ class BaseRBM(CallbackSupportMixin, FittedRBM, metaclass=ABCMeta):
         return {
             **job.encoder.attributes(state.average.at(job.home)),
             **job.encoder.descriptions(),
-            "alpha_": job.prior.alpha,
+            "alpha_": plan.prior.alpha,
             "n_iter_": int(history["n_iter"][-1]),
             "history_": history,
             "_seed": job.seed,
             "_n_draws": past.get("_n_draws", 0),
-            "_memory": memory.remember(state, job.spread, job.prior.n_rows, in_full=is_stream),
+            "_memory": memory.remember(state, plan.spread, plan.prior.n_rows, in_full=is_stream),
             "_log_z_cache": {},
             "_encoder": job.encoder,
         }

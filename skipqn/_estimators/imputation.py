@@ -7,6 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from .._arrays.namespace import Array, Place, namespace, to_numpy
+from .._arrays.sparse import map_values
+from .encoders.base import contains_nan
 
 
 def fill_array(X: Array, rows: np.ndarray, missing: Array, values: Array) -> Array:
@@ -33,13 +35,17 @@ def fill_frame(
     frame, filled = nw.from_native(X, eager_only=True), []
     for i in np.flatnonzero(missing.any(axis=0)).tolist():
         column, new = frame[:, i], values[missing[:, i], i].tolist()
+        where = rows[missing[:, i]].tolist()
         if not are_labels and not column.dtype.is_float():
             column = column.cast(nw.Float64)
         elif column.dtype.is_integer():
             new = [int(label) for label in new]
         elif are_labels and nw.dependencies.is_pandas_dataframe(X):
             column = nw.from_native(_widened(column.to_native(), new), series_only=True)
-        filled.append(column.scatter(rows[missing[:, i]].tolist(), new))
+        elif column.dtype == nw.Categorical:  # older polars cannot scatter new labels into one
+            filled.append(column.cast(nw.String).scatter(where, new).cast(nw.Categorical))
+            continue
+        filled.append(column.scatter(where, new))
     return frame.clone().with_columns(filled).to_native()
 
 
@@ -50,4 +56,13 @@ def _widened(series: Any, labels: list[Any]) -> Any:
         return series.cat.add_categories([x for x in dict.fromkeys(labels) if x not in known])
     return (
         series.astype(object) if series.dtype.kind == "f" and isinstance(labels[0], str) else series
+    )
+
+
+def incomplete_rows(X: Array) -> np.ndarray:
+    if not contains_nan(X):
+        return np.empty(0, np.int64)
+    marks = map_values(lambda x: namespace(x).isnan(x), X)
+    return np.flatnonzero(
+        marks.sum(axis=1) if sparse.issparse(X) else to_numpy(namespace(X).any(marks, axis=1))
     )

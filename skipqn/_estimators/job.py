@@ -1,5 +1,7 @@
 """Turn an estimator's parameters and the user's data into a job for the training loop."""
 
+import math
+import time
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +13,7 @@ from .._arrays.random import Random
 from .._inference.enumeration import Enumeration
 from .._model.rbm import RBM
 from .._training.dataset import Dataset
-from .._training.loop import is_deterministic
+from .._training.loop import Plan, is_deterministic
 from .._training.prior import TYPICAL_NOISE_SHARE, Prior, default_alpha, noise_share
 from .._training.schedule import Schedule
 from .._training.spread import Spread
@@ -20,79 +22,52 @@ from .._training.trainer import Trainer
 from . import memory
 from .encoders import ENCODERS, Encoder
 from .encoders.base import contains_nan, take_rows
-from .fitted import result_place
+from .placement import result_place
 from .validation import check_weights, draw_seed
 
 # Enumeration pays while its table has at most this many cells, and few states for each row.
 _AUTO_EXACT_CELLS, _AUTO_STATES_PER_ROW = 2**18, 2
 _AUTO_WHOLE_CELLS = 2**21
+# Every chunk of a stream counts as this many rows, so that all are treated alike.
+_STREAM_ROWS = 128
 
 
 @dataclass(frozen=True)
 class Job:
     """All that one call of `fit` or `partial_fit` needs. `home` is where its results belong."""
 
-    encoder: Encoder
-    data: Dataset
-    held_out: Dataset | None
-    spread: Spread
-    prior: Prior
-    schedule: Schedule
-    exact: bool
+    plan: Plan
     state: State
     random: Random
+    held_out: Dataset | None
+    encoder: Encoder
     seed: int
     home: Place
 
 
-def prepare(
-    estimator: Any,
-    trainer: Trainer,
-    X: Any,
-    sample_weight: Any,
-    *,
-    resumes: bool,
-    is_stream: bool,
-    started: float,
-) -> Job:
+def prepare(estimator: Any, X: Any, sample_weight: Any, *, resumes: bool, is_stream: bool) -> Job:
+    started, trainer = time.perf_counter(), estimator._trainer()
     previous = _check_resumable(estimator) if resumes else None
     kind = ENCODERS[estimator.visible]
     X = kind.validate(estimator, X, reset=not resumes)
     weights, home = check_weights(sample_weight, X.shape[0]), result_place(X)
     encoder = kind.learn(X, weights, previous, estimator.feature_range)
     place = home.single if estimator.device is None else Place.named(estimator.device).single
-    exact = _is_exact(estimator, trainer, encoder, place)
+    rows_needed = _rows_needed_for_exact(estimator, trainer, encoder, place)
     data = _dataset(encoder, encoder.numbers(X), weights, place)
-    if estimator.expectation == "auto":
-        n_states = min(data.units.n_states, 2**estimator.n_components)
-        size = 128 if is_stream else max(len(data.index), 32)  # the same for every chunk
-        exact = exact and n_states <= _AUTO_STATES_PER_ROW * size
+    exact = rows_needed <= (_STREAM_ROWS if is_stream else max(len(data.index), 32))
 
     seed = estimator._seed if resumes else draw_seed(estimator.random_state)
-    past: memory.Memory = estimator._memory if resumes else {"n_steps": 0, "rows_drawn": 0}
     held_out = None
     if estimator.early_stopping and not is_stream:
         data, held_out = data.split(estimator.validation_fraction, np.random.default_rng(seed))
-
-    batch_size = estimator.batch_size
-    is_small = len(data.index) * data.units.size <= _AUTO_WHOLE_CELLS
-    is_noiseless = not data.is_random and trainer.completion.is_exact
-    if batch_size == "auto" and exact and is_small and is_noiseless and trainer.is_second_order:
-        batch_size = "auto" if is_stream else None
-    schedule = Schedule.plan(
-        data,
-        estimator.n_components,
-        n_iter=estimator.n_iter,
-        batch_size=batch_size,
-        max_time=estimator.max_time,
-        started=started,
-        is_stream=is_stream,
-    )
+    schedule = _schedule(estimator, trainer, data, started, exact=exact, is_stream=is_stream)
     if is_deterministic(trainer, data, schedule, exact):
         data = replace(data, place=place.double)  # a line search must see small differences
         held_out = held_out and replace(held_out, place=place.double)
-    random = Random(data.place, seed, 1, past["n_steps"], int(past["rows_drawn"]))
 
+    past: memory.Memory = estimator._memory if resumes else {"n_steps": 0, "rows_drawn": 0}
+    random = Random(data.place, seed, 1, past["n_steps"], int(past["rows_drawn"]))
     spread, n_rows = data.spread, data.total
     if previous is None:
         state = State.initial(data, estimator.n_components, estimator.sparsity, random)
@@ -102,20 +77,37 @@ def prepare(
             past, model = memory.grown(past, model, encoder.units, entries)
         state = memory.resume(past, model, random)
         if is_stream:
-            spread, n_rows = (
-                Spread(**past["spread"]).merged(spread, data.units),
-                n_rows + past["n_rows"],
-            )
+            spread = Spread(**past["spread"]).merged(spread, data.units)
+            n_rows += past["n_rows"]
             fitted = Place.of(estimator.components_)
             home = home.single if fitted.dtype == fitted.xp.float32 else home.double
         else:
             state = State(model, model, state.chains, state.activity, rows_drawn=state.rows_drawn)
+
     if (alpha := estimator.alpha) == "auto":
         # A fixed seed: the prior is a property of the data.
         share = TYPICAL_NOISE_SHARE if is_stream else noise_share(data, Random(data.place, 0))
         alpha = default_alpha(spread, share)
-    prior = Prior(float(alpha), n_rows)
-    return Job(encoder, data, held_out, spread, prior, schedule, exact, state, random, seed, home)
+    plan = Plan(trainer, data, spread, Prior(float(alpha), n_rows), schedule, exact)
+    return Job(plan, state, random, held_out, encoder, seed, home)
+
+
+def _schedule(
+    estimator: Any, trainer: Trainer, data: Dataset, started: float, *, exact: bool, is_stream: bool
+) -> Schedule:
+    # A small set that can be fitted with no noise at all is best taken whole.
+    is_small = len(data.index) * data.units.size <= _AUTO_WHOLE_CELLS and not is_stream
+    is_noiseless = exact and not data.is_random and trainer.completion.is_exact
+    takes_whole = is_small and is_noiseless and trainer.is_second_order
+    return Schedule.plan(
+        data,
+        estimator.n_components,
+        n_iter=estimator.n_iter,
+        batch_size=None if estimator.batch_size == "auto" and takes_whole else estimator.batch_size,
+        max_time=estimator.max_time,
+        started=started,
+        is_stream=is_stream,
+    )
 
 
 def _check_resumable(estimator: Any) -> Encoder:
@@ -129,17 +121,20 @@ def _check_resumable(estimator: Any) -> Encoder:
     return estimator._encoder
 
 
-def _is_exact(estimator: Any, trainer: Trainer, encoder: Encoder, place: Place) -> bool:
-    """Return whether the model's size suits enumeration. Refuse a request past its limits."""
-    if estimator.expectation == "sample":
-        return False
+def _rows_needed_for_exact(
+    estimator: Any, trainer: Trainer, encoder: Encoder, place: Place
+) -> float:
+    """Return the distinct rows from which to enumerate. Refuse a request past the limits."""
     shape = encoder.units.size + 1, estimator.n_components + 1
     enumeration = Enumeration(RBM(encoder.units, np.broadcast_to(0.0, shape)))
     if estimator.expectation == "exact":
         enumeration.check(training=True)
-        return True
+        return 0
     is_cheap = enumeration.n_states * enumeration.other.size <= _AUTO_EXACT_CELLS
-    return is_cheap and trainer.is_second_order and not place.is_accelerator
+    may_choose = estimator.expectation == "auto" and trainer.is_second_order
+    if is_cheap and may_choose and not place.is_accelerator:
+        return enumeration.n_states / _AUTO_STATES_PER_ROW
+    return math.inf
 
 
 def _dataset(encoder: Encoder, X: Array, weights: np.ndarray, place: Place) -> Dataset:

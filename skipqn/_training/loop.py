@@ -37,29 +37,38 @@ class Report:
     progress: float
 
 
+@dataclass(frozen=True)
+class Plan:
+    """What stays fixed during a run of the loop.
+
+    Attributes
+    ----------
+    spread : Spread
+        Of all rows so far, which in a stream are more than those of `data`.
+    exact : bool
+        Whether the model's expectations come from enumeration.
+    """
+
+    trainer: Trainer
+    data: Dataset
+    spread: Spread
+    prior: Prior
+    schedule: Schedule
+    exact: bool
+
+
 def is_deterministic(trainer: Trainer, data: Dataset, schedule: Schedule, exact: bool) -> bool:
     """Whether every step sees the penalised likelihood itself, with no noise."""
     is_whole = schedule.whole_set and not schedule.is_stream
     return exact and is_whole and not data.is_random and trainer.completion.is_exact
 
 
-def train(
-    trainer: Trainer,
-    state: State,
-    data: Dataset,
-    spread: Spread,
-    prior: Prior,
-    schedule: Schedule,
-    exact: bool,
-    random: Random,
-) -> Iterator[Report]:
+def train(plan: Plan, state: State, random: Random) -> Iterator[Report]:
     """Take steps until the schedule ends, and report after each."""
+    trainer, data, schedule, exact = plan.trainer, plan.data, plan.schedule, plan.exact
     deterministic = is_deterministic(trainer, data, schedule, exact)
-    damping = (
-        (EXACT_DAMPING if deterministic else noisy_damping(spread))
-        if trainer.is_second_order
-        else None
-    )
+    averages = trainer.averages and not deterministic
+    damping = EXACT_DAMPING if deterministic else noisy_damping(plan.spread)
     stream, rows_done, progress = RowStream(data, random.host), 0.0, 0.0
     precondition = None
 
@@ -76,51 +85,53 @@ def train(
         size = schedule.batch_size(state.rows_drawn)
         batch, n_rows, share = _next_batch(data, stream, schedule, size, rows_done)
         if deterministic:
-            completed = complete(state.model)
+            completed, pace = complete(state.model), 1.0
         else:
-            batch = draw_states(state.model, batch, random) if data.is_random else batch
-            completed, use = trainer.completion(
-                state.model, batch, state.activity, random, score=False
-            )
-            activity = state.activity + min(1.0, n_rows / 100) * (use - state.activity)
-            state = replace(state, activity=activity)
+            state, completed = _complete_noisily(plan, state, batch, n_rows, random)
+            warmth = min(1.0, (state.n_steps + 3) / _WARM_UP_STEPS)
+            pace = share * warmth * schedule.pace(progress, state.n_steps)
+
+        rows = completed.blocks[0]
         if not exact:
             state = replace(state, chains=state.chains.resized(max(size, _MIN_CHAINS)))
-
-            if trainer.keeps_chains:
-                state = with_jumps(state, completed.blocks[0], random)
+            state = with_jumps(state, rows, random) if trainer.keeps_chains else state
         if is_due := moments_are_due(state):
-            options = {"uses_chains": not exact, "whitens": trainer.is_second_order}
-            state = with_new_moments(state, completed.blocks[0], random=random, **options)
+            state = with_new_moments(
+                state, rows, random, uses_chains=not exact, whitens=trainer.is_second_order
+            )
         if is_due or precondition is None:
             assert state.moments is not None
-            precondition = Preconditioner(state.model, *state.moments, damping)
+            precondition = Preconditioner(
+                state.model, *state.moments, damping if trainer.is_second_order else None
+            )
 
-        warmth = min(1.0, (state.n_steps + 3) / _WARM_UP_STEPS)
-        step = Step(
-            completed,
-            prior,
-            precondition,
-            enumerate_ if exact else None,
-            complete if deterministic else None,
-            1.0 if deterministic else share * warmth * schedule.pace(progress, state.n_steps),
-            random,
+        sources = enumerate_ if exact else None, complete if deterministic else None
+        state = trainer.advance(
+            state, Step(completed, plan.prior, precondition, *sources, pace, random)
         )
-        state = trainer.advance(state, step)
         rows_done += n_rows
         progress = 1.0 if state.converged and schedule.may_stop else schedule.progress(rows_done)
         state = replace(
             state,
-            average=_average(state, progress)
-            if trainer.averages and not deterministic
-            else state.model,
+            average=_average(state, progress) if averages else state.model,
             n_steps=state.n_steps + 1,
             rows_drawn=state.rows_drawn + n_rows,
         )
-        if exact and progress == 1:
+        if exact and progress == 1:  # later calls, and annealing, need chains to start from
             h = _exact_hidden_states(enumerate_(state.average)[0], random)
             state = replace(state, chains=Chains.from_hidden(state.average, h, random))
         yield Report(state, rows_done, n_rows, progress)
+
+
+def _complete_noisily(
+    plan: Plan, state: State, batch: Iterable[Block], n_rows: int, random: Random
+) -> tuple[State, Completed]:
+    batch = draw_states(state.model, batch, random) if plan.data.is_random else batch
+    completed, use = plan.trainer.completion(
+        state.model, batch, state.activity, random, score=False
+    )
+    activity = state.activity + min(1.0, n_rows / 100) * (use - state.activity)
+    return replace(state, activity=activity), completed
 
 
 def _next_batch(

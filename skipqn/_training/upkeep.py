@@ -46,7 +46,7 @@ def moments_are_due(state: State) -> bool:
 
 
 def with_new_moments(
-    state: State, rows: States, *, uses_chains: bool, whitens: bool, random: Random
+    state: State, rows: States, random: Random, *, uses_chains: bool, whitens: bool
 ) -> State:
     """Update the layers' moments from the batch and the chains."""
     model, xp = state.model, state.model.place.xp

@@ -39,9 +39,9 @@ def unmasked(X: Any) -> Any:
     """Turn a masked array's masked cells into NaN. scikit-learn would read what lies under them."""
     if not isinstance(X, np.ma.MaskedArray):
         return X
-    return X.astype(
-        X.dtype if X.dtype.kind == "f" else float if X.dtype.kind in "biu" else object
-    ).filled(np.nan)
+    if X.dtype.kind != "f":
+        X = X.astype(float if X.dtype.kind in "biu" else object)
+    return np.ma.filled(X, np.nan)
 
 
 def take_rows(X: Array, index: Array) -> Array:
