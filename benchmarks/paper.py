@@ -79,17 +79,24 @@ def _target(seed: int, alpha: float) -> dict[str, list[float]]:
     models = {name: clone(model).set_params(alpha=alpha) for name, model in SMALL.items()} | {
         DEFAULT: IPQNRBM(10)
     }
-    result = {
-        name: [kl_divergence(m.set_params(random_state=seed).fit(X[:n]), p) for n in SIZES]
-        for name, m in models.items()
-    }
+
+    def divergence(model, n: int) -> float:
+        try:
+            return kl_divergence(model.set_params(random_state=seed).fit(X[:n]), p)
+        except ValueError:  # the fit diverged
+            return np.nan
+
+    result = {name: [divergence(model, n) for n in SIZES] for name, model in models.items()}
     means, V = [(X[:n].sum(axis=0) + 0.5) / (n + 1) for n in SIZES], binary_states(10)
     result["independent columns"] = [_kl(p, V @ np.log(m) + (1 - V) @ np.log(1 - m)) for m in means]
     return result | {"uniform": [_kl(p, np.full(1024, -np.log(1024)))] * len(SIZES)}
 
 
 def _band(ax, x, values: np.ndarray, label: str) -> None:
-    mean, error = values.mean(axis=0), values.std(axis=0, ddof=1) / np.sqrt(len(values))
+    mean, error = (
+        np.nanmean(values, axis=0),
+        np.nanstd(values, axis=0, ddof=1) / np.sqrt(len(values)),
+    )
     style = {"uniform": ":", "independent columns": "--"}.get(label, "-")
     ax.plot(x, mean, style, color=COLOURS.get(label, "grey"), label=label)
     ax.fill_between(
@@ -109,17 +116,14 @@ def figure1(options: Options) -> None:
             values = np.array([run[name] for run in runs])
             _band(ax, SIZES, values, name)
             if name in SMALL or alpha:
+                means = (f"{x:.3f}" for x in np.nanmean(values, axis=0))
                 rows.append(
-                    [
-                        name,
-                        alpha if name in SMALL else "",
-                        *(f"{x:.3f}" for x in values.mean(axis=0)),
-                    ]
+                    [name, f"{alpha:g}" if name in SMALL else "", *means, np.isnan(values).sum()]
                 )
         ax.set(xlabel="rows", ylabel="KL(target ‖ model)", title=f"α = {alpha:g}")
     axes[1].legend()
     options.figure("paper1", figure)
-    options.table("paper1", ["Method", "α", *map(str, SIZES)], rows)
+    options.table("paper1", ["Method", "α", *map(str, SIZES), "Fits that diverged"], rows)
 
 
 def figure2(options: Options) -> None:

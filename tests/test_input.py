@@ -152,10 +152,11 @@ def test_row_order_does_not_matter(RBM, bits, digits):
 
 
 def test_a_short_last_batch_costs_nothing(RBM, bits):
-    odd, even = (
-        fit(bits[:n], RBM, batch_size=10, n_iter=5).score(bits[1200:]) for n in (1191, 1200)
-    )
-    assert_allclose(odd, even, rtol=0.03)
+    def score(n):
+        models = (fit(bits[:n], RBM, batch_size=10, random_state=seed) for seed in range(4))
+        return np.mean([model.score(bits[1200:]) for model in models])
+
+    assert_allclose(score(1191), score(1200), rtol=0.03)
 
 
 def test_wide_sparse_data_gives_features_that_vary(RBM):
