@@ -27,7 +27,7 @@ SUITES = {
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="suite", help=", ".join(SUITES))
-    parser.add_argument("--data", type=Path, default=Path("data"), help="folder of .npz data sets")
+    parser.add_argument("--data", type=Path, default=Path("data"), help="folder of data sets")
     parser.add_argument(
         "--out", type=Path, default=Path("build/benchmarks"), help="folder for results"
     )

@@ -21,6 +21,9 @@ class Split(NamedTuple):
 
 @cache
 def arrays(folder: Path, name: str) -> dict[str, np.ndarray]:
+    if (folder / name).is_dir():  # the "twenty datasets", as published
+        paths = {part: folder / name / f"{name}.{part}.data" for part in ("train", "valid", "test")}
+        return {f"X_{k}": np.loadtxt(path, np.uint8, delimiter=",") for k, path in paths.items()}
     with np.load(folder / f"{name}.npz") as archive:
         return dict(archive)
 

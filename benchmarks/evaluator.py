@@ -1,5 +1,6 @@
 """One evaluator for everyone's weights, used outside the timed part."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,7 +36,7 @@ def log_z(weights: Weights, train: np.ndarray, n_steps: int = 3000) -> LogPartit
     rows = train[rng.choice(len(train), 256)].astype(float)
     starts = rng.random((256, model.hidden.size)) < model.hidden_mean(rows)
     result = annealed_log_z(model, starts, 0, n_steps)
-    return result._replace(value=max(result.forward, result.reverse))
+    return replace(result, value=max(result.forward, result.reverse))
 
 
 def unnormalised(weights: Weights, X: np.ndarray) -> float:

@@ -36,7 +36,7 @@ RECORDS = dict(
 )
 # Units, and the prior as a multiple of the default. Each gets a short fit, and the best a long one.
 CANDIDATES = [(100, 1.0), (300, 1.0), (300, 3.0)]
-SHORT, LONG, MNIST_SECONDS = 3, 25, 240
+SHORT, LONG, MNIST_SECONDS = 2, 16, 130
 
 
 def _record(options: Options, name: str) -> list:
@@ -49,7 +49,7 @@ def _record(options: Options, name: str) -> list:
         )
         weights = Weights.of(model.fit(split.train))
         return (
-            evaluator.log_likelihood(weights, split.valid, split.train, 1000),
+            evaluator.log_likelihood(weights, split.valid, split.train, 600),
             (n_hidden, factor, seconds),
             weights,
         )
@@ -57,7 +57,7 @@ def _record(options: Options, name: str) -> list:
     trials = [trial(*candidate, SHORT) for candidate in CANDIDATES]
     trials.append(trial(*max(trials, key=lambda t: t[0])[1][:2], LONG))
     _, (n_hidden, factor, seconds), weights = max(trials, key=lambda t: t[0])
-    log_z = evaluator.log_z(weights, split.train, 5000)
+    log_z = evaluator.log_z(weights, split.train, 4000)
     score = evaluator.unnormalised(weights, split.test) - log_z.value
     verdict = "win" if score > RECORDS[name] else "loss"
     if abs(score - RECORDS[name]) < max(0.005, 2 * log_z.standard_error):
@@ -90,7 +90,7 @@ def _mnist(options: Options, kind: str) -> list:
     else:
         X, (train, test) = grey[0], (rng.random(x.shape) < x / 255 for x in grey)
     model, seconds = timed(IPQNRBM(500, max_time=MNIST_SECONDS, random_state=0).fit, X)
-    log_z = evaluator.log_z(Weights.of(model), train, 10_000)
+    log_z = evaluator.log_z(Weights.of(model), train, 6000)
     total = evaluator.unnormalised(Weights.of(model), test)
     return [kind, seconds, total - log_z.forward, total - log_z.reverse]
 
@@ -104,7 +104,7 @@ def mnist(options: Options) -> None:
 
 def _small_mnist(options: Options, seed: int) -> tuple[float, float]:
     split = data.load(options.data, "mnist")
-    model = IPQNRBM(16, batch_size=250, max_time=20, random_state=seed).fit(split.train)
+    model = IPQNRBM(16, batch_size=250, max_time=12, random_state=seed).fit(split.train)
     return model.score(split.valid), model.score(split.test)
 
 

@@ -48,7 +48,7 @@ def test_annealing_matches_exact_values_on_trained_models(kind, digits):
     X = {"binary": digits[0] > 8, "categorical": digits[0] // 6, "gaussian": digits[0]}[kind]
     model = IPQNRBM(12, visible=kind, n_iter=30, random_state=0).fit(X[:, 16:48])
     exact, annealed = model.log_partition(), model.log_partition("ais")
-    assert (exact.method, exact.standard_error, annealed.method) == ("exact", 0, "ais")
+    assert (*exact, annealed.method) == (float(exact), 0, "exact", "ais")
     assert abs(annealed.value - exact.value) < min(0.3, 4 * annealed.standard_error + 0.02)
 
 

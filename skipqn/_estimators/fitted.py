@@ -152,7 +152,7 @@ class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, PlacedModel):
         Returns
         -------
         log_z : LogPartition
-            A named tuple with `value`, `standard_error`, `method`, `forward` and `reverse`.
+            It unpacks as `value, standard_error, method`, and also has `forward` and `reverse`.
         """
         check_is_fitted(self)
         check_argument("method", method, ["auto", "exact", "ais"])

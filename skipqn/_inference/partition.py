@@ -1,7 +1,8 @@
 """log Z: exact where a layer is small, else annealed in both directions."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,8 +21,9 @@ _ROUNDS = (300, 0.05), (1000, 0.07), (2500, 0.25), (10_000, math.inf)
 _MAX_MODES, _NEGLIGIBLE, _BLUR = 4, 15.0, 0.004
 
 
-class LogPartition(NamedTuple):
-    """The logarithm of the normalising constant Z.
+@dataclass(frozen=True)
+class LogPartition:
+    """The logarithm of the normalising constant Z. It unpacks as (value, standard_error, method).
 
     Attributes
     ----------
@@ -40,6 +42,9 @@ class LogPartition(NamedTuple):
     method: str
     forward: float
     reverse: float
+
+    def __iter__(self) -> Iterator[float | str]:
+        return iter((self.value, self.standard_error, self.method))
 
     def __float__(self) -> float:
         return self.value
