@@ -5,12 +5,13 @@ and for IPQN the whole set, unit steps, and CG and sub-training run to a toleran
 """
 
 import time
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from matplotlib import pyplot as plt
 from scipy.sparse.linalg import aslinearoperator
-from scipy.special import xlogy
+from scipy.special import logit, xlogy
 from sklearn.base import clone
 
 from skipqn import CDRBM, HFRBM, IPQNRBM, IPRBM, diagnostics
@@ -22,7 +23,7 @@ from skipqn.metrics import kl_divergence
 
 from . import data, evaluator
 from .evaluator import Weights
-from .harness import Options
+from .harness import Options, timed
 
 LITERAL = {"batch_size": None, "expectation": "sample"}
 ALGORITHM_1 = {
@@ -197,20 +198,30 @@ def figure3(options: Options) -> None:
     _plot_mnist(options, "paper3", curves, "seconds")
 
 
+def _first_sub_training(estimator, X: np.ndarray) -> tuple[float, Weights]:
+    """Complete the data once and sub-train, from random weights that are the same for all."""
+    estimator.set_params(n_iter=1, random_state=0)
+    job = prepare(estimator, X, None, resumes=False, is_stream=False)
+    # From weights near zero, h would say nothing about v, and there would be nothing to fit.
+    W = np.random.default_rng(0).normal(0, 0.1, (X.shape[1], 20))
+    mean = (X.sum(axis=0) + 0.5) / (len(X) + 1)
+    model = Weights(W.T, logit(mean) - W.sum(axis=1) / 2, -mean @ W).model().at(Place())
+    state = replace(job.state, model=model, average=model, n_steps=100)  # past the warm-up
+    report, seconds = timed(next, train(job.plan, state, job.random))
+    return seconds, _weights(report.state.model)
+
+
 def figure4(options: Options) -> None:
-    """One sub-training: every fit completes the data once, alike, and differs in its length."""
-    X, curves = data.load(options.data, "mnist10k").train, {}
+    X = data.load(options.data, "mnist10k").train
     models = {f"IP({rate})": _ip(rate, batch_size=None) for rate in (0.5, 0.05, 0.005)}
-    for name, model in (
-        models | {"IPQN": IPQNRBM(20, alpha=1.0, **ALGORITHM_1 | {"tol": 0.01})}
-    ).items():
-        # From weights near zero, h says nothing about v. A brief common start gives it something.
-        start = CDRBM(20, persistent=False, n_iter=1, random_state=0).fit(X)
-        curves[name] = []
-        for n_steps in 1, 2, 4, 8, 16, 32:
-            fit = clone(model).set_params(max_sub_iter=n_steps, n_iter=1, warm_start=True)
-            vars(fit).update({k: v for k, v in vars(start).items() if k not in start.get_params()})
-            curves[name].append((float(fit.fit(X).history_["time"][-1]), Weights.of(fit)))
+    models["IPQN"] = IPQNRBM(20, alpha=1.0, **ALGORITHM_1 | {"tol": 0.01})
+    curves = {
+        name: [
+            _first_sub_training(model.set_params(max_sub_iter=n_steps), X)
+            for n_steps in ((1, 2, 4, 8, 24) if name == "IPQN" else (1, 4, 16, 80))
+        ]
+        for name, model in models.items()
+    }
     _plot_mnist(options, "paper4", curves, "seconds into the sub-training")
 
 
