@@ -121,6 +121,11 @@ def test_cg_stops_at_negative_curvature_and_still_ascends():
         assert_allclose(step / np.linalg.norm(step), g / np.linalg.norm(g))
 
 
+def test_cg_takes_a_bounded_step_where_curvature_almost_cancels_the_damping():
+    step = cg.solve(np.ones(1), quadratic(np.array([[-0.999]])), lambda r: r, 1.0, 3, 0.0).step
+    assert_allclose(step, 1)
+
+
 def test_quasi_newton_meets_the_latest_secant_equation():
     rng = np.random.default_rng(0)
     A = np.cov(rng.normal(size=(5, 30)))

@@ -30,8 +30,9 @@ def solve(
 ) -> Newton:
     """Solve (H + damping P⁻¹) D = G, until the residual has fallen to `tol` times G.
 
-    Curvature that is not positive ends the solve. If the first direction has it, the step is
-    P G / damping. Decisions are masks, so that an accelerator never waits for the host.
+    Negative curvature ends the solve once it cancels half the damping: nearer to zero, the step
+    would have no bound. If the first direction has it, the step is P G / damping. Decisions are
+    masks, so that an accelerator never waits for the host.
     """
     place = Place.of(gradient)
     xp, residual = place.xp, gradient
@@ -40,12 +41,13 @@ def solve(
     for iteration in range(max_iter):
         value, product = curvature(direction)
         damped = value + damping * metric
+        is_convex = damped > 0.5 * damping * metric
         if iteration == 0:
-            active = damped > 0
+            active = is_convex
             length = norm / (xp.where(active, damped, damping * metric) + _TINY)
             step, gain = length * direction, length * norm
         else:
-            active = active & (damped > 0)
+            active = active & is_convex
             length = as_type_of(active, norm) * norm / (xp.abs(damped) + _TINY)
             step, gain = step + length * direction, gain + length * norm
         if iteration == max_iter - 1:
