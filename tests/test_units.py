@@ -225,6 +225,17 @@ def test_masked_cells_are_missing(visible, bits):
     assert_array_equal(first.transform(X), second.transform(masked))
 
 
+@pytest.mark.parametrize("visible", KINDS)
+@pytest.mark.parametrize("form", [pd.DataFrame, np.asarray])
+def test_pandas_na_among_objects_is_missing(visible, form, bits):
+    X = hide(bits[:100], 0.2)
+    objects = form(np.where(np.isnan(X), pd.NA, X))
+    first, second = (
+        IPQNRBM(4, visible=visible, n_iter=3, random_state=0).fit(x) for x in (X, objects)
+    )
+    assert_array_equal(first.transform(X), second.transform(objects))
+
+
 def test_float32_columns_with_large_offsets_lose_nothing(bits):
     X = bits[:200].astype(np.float32)
     model = IPQNRBM(4, visible="gaussian", n_iter=20, random_state=0)

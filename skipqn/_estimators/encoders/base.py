@@ -44,6 +44,12 @@ def unmasked(X: Any) -> Any:
     return np.ma.filled(X, np.nan)
 
 
+def is_missing(cell: Any) -> bool:
+    """Recognise None, NaN, and pandas' NA and NaT, none of which plainly equal themselves."""
+    same = cell == cell  # noqa: PLR0124
+    return cell is None or not (same is True or same is np.True_)
+
+
 def take_rows(X: Array, index: Array) -> Array:
     # `numpy.take` would first copy the whole of an array that is not in C order.
     if isinstance(X, np.ndarray) or sparse.issparse(X):
@@ -99,7 +105,9 @@ class Encoder(ABC):
         if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
             # `check_array` would find nothing to do, and take longer than one row's product.
             return validate_data(estimator, X, reset=reset, skip_check_array=True)
-        X = validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+        X = validate_data(
+            estimator, X, reset=reset, accept_sparse="csr", dtype=None, ensure_all_finite=False
+        )
         if sparse.issparse(X):
             X = sparse.csr_array(X)
             if not X.has_canonical_format:
@@ -108,7 +116,9 @@ class Encoder(ABC):
         if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
             raise ValueError("X holds dates or durations. Convert them to numbers.")
         if isinstance(X, np.ndarray) and X.dtype.kind not in "biuf":
-            X = check_array(X, dtype=np.float64, ensure_all_finite=False)
+            if X.dtype == object:
+                X = np.where(np.vectorize(is_missing, otypes=[bool])(X), np.nan, X)
+            X = check_array(X, ensure_all_finite=False)
         return X
 
     @classmethod

@@ -14,7 +14,7 @@ from sklearn.utils.validation import validate_data
 from ..._arrays.namespace import Array, Place, to_numpy
 from ..._arrays.sparse import dense
 from ..._model.categorical import Categorical
-from .base import Encoder, Rows, extremes, unmasked
+from .base import Encoder, Rows, extremes, is_missing, unmasked
 
 MAX_CATEGORIES = 2**16
 _UNSEEN = -1
@@ -53,7 +53,7 @@ class CategoricalEncoder(Encoder):
         for i, column in enumerate(_columns(X)):
             column = column[weights > 0]
             labels = _distinct((column if column.dtype == object else np.unique(column)).tolist())
-            labels = {label for label in labels if not _is_missing(label)}
+            labels = {label for label in labels if not is_missing(label)}
             categories.append(
                 _sorted(labels | set(previous.categories[i].tolist() if previous else ()))
             )
@@ -75,7 +75,7 @@ class CategoricalEncoder(Encoder):
             distinct = column if column.dtype == object else np.unique(column)
             inverse = slice(None) if column.dtype == object else np.searchsorted(distinct, column)
             values = distinct.tolist()
-            lookup = dict.fromkeys(filter(_is_missing, _distinct(values)), math.nan)
+            lookup = dict.fromkeys(filter(is_missing, _distinct(values)), math.nan)
             lookup.update(zip(labels.tolist(), range(len(labels)), strict=True))
             codes[:, i] = np.fromiter(map(lookup.get, values, repeat(_UNSEEN)), np.float32)[inverse]
         return codes if isinstance(X, nw.DataFrame) else Place.of(X).move(codes)
@@ -141,12 +141,6 @@ def _distinct(values: list[Any]) -> set[Any]:
         raise TypeError(
             f"Each label in the argument must be a string or a number: {error}"
         ) from error
-
-
-def _is_missing(label: Any) -> bool:
-    """Recognise None, NaN, and pandas' NA and NaT, none of which plainly equal themselves."""
-    same = label == label  # noqa: PLR0124
-    return label is None or not (same is True or same is np.True_)
 
 
 def _sorted(labels: set[Any]) -> np.ndarray:
