@@ -1,6 +1,7 @@
 """Annealed importance sampling between independent units and the model."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.special import expit, log_expit, logsumexp
 from .._arrays.namespace import Array, to_numpy
 from .._arrays.random import Random
 from .._model.rbm import RBM
-from .chains import Chains, flip_hidden_unit, needs_flips
+from .chains import Chains, Flip, move_visible
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +67,13 @@ def anneal(
     visible_gap = model.visible_bias - base.visible[0, :]
     hidden_gap = model.hidden_bias - base.hidden[0, :]
     weights = xp.asarray(model.weights + 0.0)  # contiguous
-    v, h, log_weights = chains.v, chains.h, place.double.full(path.shape[1], 0.0)
+    log_weights = place.double.full(path.shape[1], 0.0)
+
+    def flips(unit: int, beta: Array) -> Iterator[Flip]:
+        yield Flip(unit, beta * weights[:, unit], base.hidden[0, unit] + beta * hidden_gap[unit])
+
     for step in range(1, path.shape[0]):
-        old, new = betas[step - 1, :, None], betas[step, :, None]
+        v, old, new = chains.v, betas[step - 1, :, None], betas[step, :, None]
         gap = v @ weights
         gap += hidden_gap
         field = base.hidden + new * gap
@@ -79,14 +84,8 @@ def anneal(
         h = hidden.draw(field, random)
         field = (new * h) @ weights.T
         field += new * visible_gap + base.visible
-        if not needs_flips(model):
-            v = model.visible.move(field, v, random)
-            continue
-        unit = step % hidden.size
-        bias = base.hidden[0, unit] + new * hidden_gap[unit]
-        h, field = flip_hidden_unit(model, h, field, unit, new * weights[:, unit], bias, random)
-        v = model.visible.draw(field, random)
-    return Chains(v, h), to_numpy(log_weights)
+        chains = move_visible(model, Chains(v, h), field, flips(step % hidden.size, new), random)
+    return chains, to_numpy(log_weights)
 
 
 def log_mean(log_weights: np.ndarray) -> tuple[float, float]:

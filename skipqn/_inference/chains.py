@@ -1,6 +1,8 @@
 """Markov chains whose stationary distribution is the model's."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,20 +34,26 @@ class Chains:
 
     def advance(self, model: RBM, n_sweeps: int, random: Random) -> tuple["Chains", States]:
         """Move each layer `n_sweeps` times. Return the chains, also as weighted states."""
-        v, h = self.v, self.h
+
+        def flips() -> Iterator[Flip]:
+            for unit in random.host.integers(model.hidden.size, size=2).tolist():
+                yield Flip(unit, model.weights[:, unit], model.hidden_bias[unit])
+
+        chains = self
         for _ in range(n_sweeps):
-            field = model.visible_field(h)
-            if needs_flips(model):
-                for unit in random.host.integers(h.shape[1], size=2).tolist():
-                    own = model.weights[:, unit], model.hidden_bias[unit]
-                    h, field = flip_hidden_unit(model, h, field, unit, *own, random)
-                v = model.visible.draw(field, random)
-            else:
-                v = model.visible.move(field, v, random)
-            field = model.hidden_field(v)
-            h = model.hidden.move(field, h, random)
-        weights = model.place.full(h.shape[0], 1 / h.shape[0])
-        return Chains(v, h), States(model, v, model.hidden.mean(field), weights)
+            chains = move_visible(model, chains, model.visible_field(chains.h), flips(), random)
+            field = model.hidden_field(chains.v)
+            chains = Chains(chains.v, model.hidden.move(field, chains.h, random))
+        weights = model.place.full(chains.h.shape[0], 1 / chains.h.shape[0])
+        return chains, States(model, chains.v, model.hidden.mean(field), weights)
+
+
+class Flip(NamedTuple):
+    """A hidden unit's number, weights and bias."""
+
+    unit: int
+    weights: Array
+    bias: Array
 
 
 def needs_flips(model: RBM) -> bool:
@@ -53,25 +61,28 @@ def needs_flips(model: RBM) -> bool:
     return model.hidden.size <= min(40, model.visible.n_units / 12)
 
 
-def flip_hidden_unit(
-    model: RBM, h: Array, field: Array, unit: int, weights: Array, bias: Array, random: Random
-) -> tuple[Array, Array]:
-    """Propose to flip one hidden unit with the visible layer summed out.
+def move_visible(
+    model: RBM, chains: Chains, field: Array, flips: Iterable[Flip], random: Random
+) -> Chains:
+    """Move the visible layer, whose field is `field`. If the model needs them, try `flips` first.
 
-    A unit that many visible units vote on is frozen by them, and can only move together with
-    them. `field` is the visible field of `h`, and `weights` and `bias` belong to the unit. Returns
-    the new `h` and its field, from which the visible layer needs a fresh draw.
+    A hidden unit that many visible units vote on is frozen by them, and can only move together
+    with them. So a flip is weighed with the visible layer summed out, which is then drawn afresh.
     """
-    xp, units = model.place.xp, model.visible
-    sign = 1 - 2 * h[:, unit : unit + 1]
-    shift = sign * weights
-    change = units.log_normalizers(field + shift)
-    change -= units.log_normalizers(field)
-    gain = xp.sum(change, axis=1, keepdims=True) + sign * bias
-    accepted = as_type_of(xp.log(random.uniform(gain.shape)) < gain, h)
-    is_unit = as_type_of(model.place.arange(0, h.shape[1]) == unit, h)
-    shift *= accepted
-    return h + accepted * sign * is_unit, field + shift
+    xp, units, h = model.place.xp, model.visible, chains.h
+    if not needs_flips(model):
+        return Chains(units.move(field, chains.v, random), h)
+    log_mass = xp.sum(units.log_normalizers(field), axis=1, keepdims=True)
+    for unit, weights, bias in flips:
+        sign = 1 - 2 * h[:, unit : unit + 1]
+        shift = sign * weights
+        change = xp.sum(units.log_normalizers(field + shift), axis=1, keepdims=True) - log_mass
+        accepted = as_type_of(xp.log(random.uniform(change.shape)) < change + sign * bias, h)
+        is_unit = as_type_of(model.place.arange(0, h.shape[1]) == unit, h)
+        shift *= accepted
+        h, field = h + accepted * sign * is_unit, field + shift
+        log_mass = log_mass + accepted * change
+    return Chains(units.draw(field, random), h)
 
 
 def cycle(rows: Array, size: int) -> Array:

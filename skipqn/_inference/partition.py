@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,9 +17,24 @@ from .enumeration import Enumeration
 from .modes import climb, search_starts
 
 N_CHAINS = 48
-# Each round's temperatures, and the standard error below which it may be the last.
-_ROUNDS = (300, 0.05), (1000, 0.07), (2500, 0.25), (10_000, math.inf)
 _MAX_MODES, _NEGLIGIBLE, _BLUR = 4, 15.0, 0.004
+
+
+class _Round(NamedTuple):
+    """It runs if the last round's error is below `entry`, and is the last if its own is small."""
+
+    n_steps: int
+    entry: float = math.inf
+    tolerance: float = math.inf
+
+
+# The error falls only as the square root of the steps, so the second round is often hopeless.
+_ROUNDS = (
+    _Round(300, tolerance=0.05),
+    _Round(1000, entry=0.14, tolerance=0.07),
+    _Round(2500, tolerance=0.25),
+    _Round(10_000),
+)
 
 
 @dataclass(frozen=True)
@@ -76,43 +92,31 @@ def annealed_log_z(
     base, chains = Base(base.visible, 0 * base.hidden), chains.resized(N_CHAINS)
     modes = climb(model, xp.concat([search_starts(model, 64, random), chains.h]), 30)
 
-    error = 0.0
-    for steps, tolerance in [(n_steps, math.inf)] if n_steps else _ROUNDS:
-        if tolerance < 0.1 and error > 2 * tolerance:
-            continue  # the error falls only as the square root of the steps
+    error, base_log_z = 0.0, base.log_z(model)
+    for steps, entry, tolerance in [_Round(n_steps)] if n_steps else _ROUNDS:
+        if error > entry:
+            continue
         chains, _ = chains.advance(model, steps // 10 + 1, random)
         fresh = base.draw(model, N_CHAINS, random)
         both = Chains(xp.concat([fresh.v, chains.v]), xp.concat([fresh.h, chains.h]))
         betas = 1 - np.linspace(1, 0, steps + 1) ** 2  # closer where chains mix slowly
         path = np.repeat(np.stack([betas, betas[::-1]], axis=1), N_CHAINS, axis=1)
         ends, log_weights = anneal(model, base, both, path, random)
-        run = ends.resized(N_CHAINS), base.log_z(model) + log_weights[:N_CHAINS]
-        down, reverse_error = log_mean(log_weights[N_CHAINS:])
-        reverse, (forward, forward_error) = base.log_z(model) - down, log_mean(run[1])
-        ratio, error = bridge(log_weights[:N_CHAINS], log_weights[N_CHAINS:])
-        agree = (
-            abs(forward - reverse) < 3 * math.hypot(forward_error, reverse_error) and error < 0.5
-        )
+        up, down = log_weights[:N_CHAINS] + base_log_z, log_weights[N_CHAINS:] - base_log_z
+        (forward, forward_error), (inverse, reverse_error) = log_mean(up), log_mean(down)
+        reverse, (joint, error) = -inverse, bridge(up, down)
+        gap = abs(forward - reverse)
+        agree = gap < 3 * math.hypot(forward_error, reverse_error) and error < 0.5
         if agree and error < tolerance:
             break
 
-    if missed := _missed_modes(model, base, modes, *run):
-        # Split the states among the bases, and let each base's run weigh its own part.
-        bases, runs = [base, *missed], [run]
-        for mode in missed:
-            end, log_w = anneal(
-                model, mode, mode.draw(model, N_CHAINS, random), path[:, :N_CHAINS], random
-            )
-            runs.append((end, mode.log_z(model) + log_w))
-        parts = [
-            np.where(_nearest(model, bases, end) == i, log_w, -np.inf)
-            for i, (end, log_w) in enumerate(runs)
-        ]
+    run = _Run(base, ends.resized(N_CHAINS), up)
+    if missed := _missed_modes(model, run, modes):
+        runs = [run, *(_Run.forward(model, mode, path[:, :N_CHAINS], random) for mode in missed)]
+        parts, unseen = _split_among(model, runs, chains)
         forward, forward_error = log_mean(np.logaddexp.reduce(parts))
-        seen = set(_nearest(model, bases, chains).tolist()) | {0}
-        unseen = [log_mean(part)[0] for i, part in enumerate(parts) if i not in seen]
-        reverse = float(np.logaddexp.reduce([reverse, *unseen]))
-    bound, joint = float(xp.max(modes[2])), base.log_z(model) + ratio
+        reverse = float(np.logaddexp.reduce([reverse, *(log_mean(parts[i])[0] for i in unseen)]))
+    bound = float(xp.max(modes[2]))
     if agree and not missed and joint > bound:
         return LogPartition(joint, error, "ais", forward, reverse)
     forward = max(forward, bound)
@@ -120,14 +124,39 @@ def annealed_log_z(
     return LogPartition(max(forward, reverse), error, "ais", forward, reverse)
 
 
+class _Run(NamedTuple):
+    """Chains annealed from a base to the model. The mean of their weights estimates Z."""
+
+    base: Base
+    ends: Chains
+    log_weights: np.ndarray
+
+    @classmethod
+    def forward(cls, model: RBM, base: Base, path: np.ndarray, random: Random) -> "_Run":
+        ends, log_weights = anneal(model, base, base.draw(model, N_CHAINS, random), path, random)
+        return cls(base, ends, base.log_z(model) + log_weights)
+
+
+def _split_among(model: RBM, runs: list[_Run], chains: Chains) -> tuple[list[np.ndarray], set[int]]:
+    """Give each state to its nearest base, so that none is counted twice.
+
+    Returns each run's log-weights for its own part, and the later parts that `chains` all miss.
+    """
+    bases = [run.base for run in runs]
+    parts = [
+        np.where(_nearest(model, bases, run.ends) == i, run.log_weights, -np.inf)
+        for i, run in enumerate(runs)
+    ]
+    return parts, set(range(1, len(runs))) - set(_nearest(model, bases, chains).tolist())
+
+
 def _nearest(model: RBM, bases: list[Base], chains: Chains) -> np.ndarray:
     return np.argmax([base.log_prob(model, chains) for base in bases], axis=0)
 
 
-def _missed_modes(
-    model: RBM, base: Base, modes: tuple[Array, Array, Array], ends: Chains, log_weights: np.ndarray
-) -> list[Base]:
+def _missed_modes(model: RBM, run: _Run, modes: tuple[Array, Array, Array]) -> list[Base]:
     """Return the modes that are provably heavier than forward annealing found them to be."""
+    base, ends, log_weights = run
     v, h, bounds = modes[0], modes[1], to_numpy(modes[2])
     floor = max(log_mean(log_weights)[0], bounds.max()) - _NEGLIGIBLE
     missed: list[Base] = []
