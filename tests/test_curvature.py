@@ -32,7 +32,7 @@ def problem(kind, seed):
     X = V[rng.choice(len(V), 7, p=np.exp(-0.1 * (V**2).sum(1) - logsumexp(-0.1 * (V**2).sum(1))))]
     batch = [Block(X, None, np.full(7, 1 / 7))]
     data = Completion(keep_rows=True)(model, batch, None, None, score=False)[0]
-    step = Step(data, Prior(2.0, 7), lambda g: g, None, None, 1.0, None)
+    step = Step(data, Prior(2.0, 7), lambda g: g, None, None, 11.0, 1.0, None)
     direction = rng.normal(size=model.theta.shape) * brute.free_entries(model.visible, 3)
     return model, V, X, step, direction
 

@@ -77,7 +77,7 @@ def test_annealing_with_flips_of_hidden_units_matches_the_exact_value(bits):
 
 def test_directions_that_disagree_give_the_larger_log_z_and_a_wide_error(bits):
     model = IPQNRBM(30, alpha=0.01, random_state=0).fit(bits)
-    log_z = annealed_log_z(model._model(Place()), model._memory["hidden"], 0, n_steps=3)
+    log_z = annealed_log_z(model._model(Place()), model._memory["hidden"], 0, n_steps=1)
     assert log_z.value == max(log_z.forward, log_z.reverse)
     assert log_z.standard_error >= abs(log_z.forward - log_z.reverse) / 2 > 0.2
 

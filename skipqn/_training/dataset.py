@@ -137,29 +137,35 @@ class Dataset:
         missing = as_type_of(missing, weights) if self.has_missing else None
         return Block(v if is_binary else _on_grid(v), missing, weights)
 
-    def _split_up(self, index: Array, weights: Array) -> Iterator[Block]:
-        for rows in blocks(index.shape[0], self.units.size, 2**22):
-            yield self._block(index[rows], weights[rows])
-
     @cached_property
     def _everything(self) -> tuple[Array, Array]:
         return self.place.move(self.index), self.place.array(self.counts / self.total)
 
     @cached_property
-    def _cached_blocks(self) -> list[Block]:
-        return list(self._split_up(*self._everything))
+    def _cache(self) -> Block | None:
+        """A small set's rows, read once. Rows of a DataFrame are slow to gather."""
+        is_small = len(self.index) * self.units.size <= _MAX_CACHED_CELLS
+        return self._block(*self._everything) if is_small else None
+
+    def _split_up(self, index: Array, weights: Array) -> Iterator[Block]:
+        for rows in blocks(index.shape[0], self.units.size, 2**22):
+            yield self._block(index[rows], weights[rows])
 
     def whole(self) -> Iterator[Block]:
         """Return all rows as one batch."""
-        if len(self.index) * self.units.size <= _MAX_CACHED_CELLS:
-            return iter(self._cached_blocks)
-        return self._split_up(*self._everything)
+        return self._split_up(*self._everything) if self._cache is None else iter([self._cache])
 
-    def batch(self, index: Array) -> Iterator[Block]:
-        return self._split_up(index, self.place.full(index.shape[0], 1 / index.shape[0]))
+    def batch(self, positions: Array) -> Iterator[Block]:
+        """Return the distinct rows at these positions, with equal weights."""
+        xp = self.place.xp
+        weights = self.place.full(positions.shape[0], 1 / positions.shape[0])
+        if self._cache is None:
+            return self._split_up(xp.take(self._everything[0], positions), weights)
+        v, missing = (x if x is None else xp.take(x, positions, axis=0) for x in self._cache[:2])
+        return iter([Block(v, missing, weights)])
 
     def shuffled_pass(self, rng: np.random.Generator) -> np.ndarray:
-        return rng.permutation(self.index[self._systematic(self.pass_length, rng.random())])
+        return rng.permutation(self._systematic(self.pass_length, rng.random()))
 
 
 class RowStream:
@@ -173,5 +179,5 @@ class RowStream:
         while self._queue.shape[0] < size:
             more = self._data.place.move(self._data.shuffled_pass(self._rng))
             self._queue = namespace(more).concat([self._queue, more])
-        index, self._queue = self._queue[:size], self._queue[size:]
-        return self._data.batch(index)
+        positions, self._queue = self._queue[:size], self._queue[size:]
+        return self._data.batch(positions)

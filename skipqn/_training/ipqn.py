@@ -9,16 +9,16 @@ from .._model.rbm import RBM
 from . import cg
 from .search import backtrack, quasi_newton
 from .state import State
-from .trainer import DAMPING, Step, Trainer
+from .trainer import DAMPING, Step, Trainer, length_for
 
 # Damping, in units of the inverse preconditioner, and CG iterations, by what is noisy in a step.
 _SAMPLED = DAMPING, 1
 _NOISY_BATCH = 0.1, 3
 _NOISELESS = 0.01, 3
 # Chains that are enough to measure the curvature along one direction.
-_CURVATURE_CHAINS = 160
+_CURVATURE_CHAINS = 128
 # Over-relaxation grows while the slope after a step is above -_OVERSHOOT times the slope before.
-_SAFE_RELAXATION, _MIN_RELAXATION, _OVERSHOOT = 1.4, 0.3, 0.5
+_SAFE_RELAXATION, _MIN_RELAXATION, _OVERSHOOT = 1.4, 0.3, 0.57
 # Secant pairs kept, and the nats by which a quasi-Newton step may first try to move the model.
 _MEMORY, _EXACT_RADIUS = 10, 1.0
 
@@ -112,7 +112,7 @@ class IPQN(Trainer):
             gradient, state.secants, lambda g: self._solve(step, model, ensemble, g).step
         )
         gain = float(inner(gradient, direction))
-        limit = min(1.0, (2 * _EXACT_RADIUS / max(gain, 1e-30)) ** 0.5)
+        limit = min(1.0, length_for(_EXACT_RADIUS, gain))
         moved, length = backtrack(step.log_likelihood, model, limit * direction, limit * gain)
         if length == 0:
             return replace(state, secants=(), converged=not state.secants)
@@ -131,4 +131,4 @@ def _max_relaxation(model: RBM, step: Step) -> float:
     if step.enumerate is not None:
         return _SAFE_RELAXATION
     n_weights = model.visible.n_units * model.hidden.size
-    return _SAFE_RELAXATION * min(2.6, max(1.0, n_weights / 2000) ** 0.2)
+    return _SAFE_RELAXATION * min(2.8, max(1.0, n_weights / 1500) ** 0.22)

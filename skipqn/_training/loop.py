@@ -17,14 +17,14 @@ from .prior import Prior
 from .schedule import Schedule
 from .spread import Spread
 from .state import State
-from .trainer import Step, Trainer
-from .upkeep import moments_are_due, with_jumps, with_new_moments
+from .trainer import Step, Trainer, trust_radius
+from .upkeep import jumps_are_due, moments_are_due, with_jumps, with_new_moments
 
 _MIN_CHAINS = 64
 # Early steps are short. Long ones would open modes faster than chains can follow.
 _WARM_UP_STEPS = 30
 # The average spans about the last 1 / _AVERAGE_SPAN of the steps.
-_AVERAGE_SPAN = 12
+_AVERAGE_SPAN = 10
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def train(plan: Plan, state: State, random: Random) -> Iterator[Report]:
     averages = trainer.averages and not deterministic
     damping = EXACT_DAMPING if deterministic else noisy_damping(plan.spread)
     stream, rows_done, progress = RowStream(data, random.host), 0.0, 0.0
-    precondition = None
+    precondition, radius = None, trust_radius(plan.spread)
 
     # A line search ends on the model that the next step starts from.
     @lru_cache(maxsize=2)
@@ -94,7 +94,8 @@ def train(plan: Plan, state: State, random: Random) -> Iterator[Report]:
         rows = completed.blocks[0]
         if not exact:
             state = replace(state, chains=state.chains.resized(max(size, _MIN_CHAINS)))
-            state = with_jumps(state, rows, random) if trainer.keeps_chains else state
+            if trainer.keeps_chains and jumps_are_due(state, plan.spread):
+                state = with_jumps(state, rows, random)
         if is_due := moments_are_due(state):
             state = with_new_moments(
                 state, rows, random, uses_chains=not exact, whitens=trainer.is_second_order
@@ -107,7 +108,7 @@ def train(plan: Plan, state: State, random: Random) -> Iterator[Report]:
 
         sources = enumerate_ if exact else None, complete if deterministic else None
         state = trainer.advance(
-            state, Step(completed, plan.prior, precondition, *sources, pace, random)
+            state, Step(completed, plan.prior, precondition, *sources, radius, pace, random)
         )
         rows_done += n_rows
         progress = 1.0 if state.converged and schedule.may_stop else schedule.progress(rows_done)

@@ -8,17 +8,18 @@ from .._arrays.random import Random
 from .._model.rbm import RBM
 from .spread import Spread
 
-RANK = 64
+RANK = 48
 # What to add to the visible and the hidden covariance when no step is noisy.
 EXACT_DAMPING = 0.1, 0.02
-# Two departures from the plain inverse, both measured to speed up fits: the data's leading
-# directions are slowed only half as much, and visible biases move faster.
-_LEADING_SHARE, _VISIBLE_BIAS_GAIN = 0.5, 2.5
+# Departures from the plain inverse, each measured to speed up fits. The first two weigh a layer's
+# leading directions: those of the hidden layer are where chains lag most.
+_VISIBLE_LEAD, _HIDDEN_LEAD = 0.5, 1.6
+_VISIBLE_BIAS_GAIN, _HIDDEN_BIAS_GAIN = 2.5, 0.75
 
 
 def noisy_damping(spread: Spread) -> tuple[float, float]:
     """Return what to add to each layer's covariance. Noise needs more, and sparse data less."""
-    return 1.05 * max(spread.per_entry, 1e-3) ** 0.5, 0.05
+    return 0.8 * max(spread.per_entry, 1e-3) ** 0.5, 0.04
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +52,7 @@ class Moments:
         centred = (x - mean) * xp.sqrt(weights)[:, None]
         variance = xp.sum(centred * centred, axis=0) + hidden_variance
         rows = xp.concat([(1 - rate) ** 0.5 * self.root, rate**0.5 * centred])
-        basis = xp.linalg.qr(rows.T @ (rows @ xp.linalg.qr(self.root.T)[0]))[0]
-        root = xp.linalg.qr(rows @ basis)[1] @ basis.T
+        root = xp.linalg.qr(rows @ xp.linalg.qr(self.root.T)[0])[0].T @ rows
         return Moments(
             self.mean + rate * (mean - self.mean),
             self.variance + rate * (variance - self.variance),
@@ -122,10 +122,16 @@ class Preconditioner:
             at_least(m.variance - xp.sum(m.root**2, axis=0), 0.0) for m in (visible, hidden)
         ]
         self._visible = _Inverse(
-            visible.mean, residuals[0] + damping[0] * resolution, _LEADING_SHARE**0.5 * visible.root
+            visible.mean,
+            residuals[0] + damping[0] * resolution,
+            _VISIBLE_LEAD**0.5 * visible.root,
+            _HIDDEN_BIAS_GAIN,
         )
         self._hidden = _Inverse(
-            hidden.mean, residuals[1] + damping[1], hidden.root, _VISIBLE_BIAS_GAIN
+            hidden.mean,
+            residuals[1] + damping[1],
+            _HIDDEN_LEAD**0.5 * hidden.root,
+            _VISIBLE_BIAS_GAIN,
         )
 
     def __call__(self, gradient: Array) -> Array:

@@ -19,14 +19,15 @@ def default_alpha(spread: Spread, noise_share: float) -> float:
     """Return a precision for the weights.
 
     A hidden field's prior variance is the data's total variance over alpha, so alpha follows that
-    variance. Data that is sparse, strongly structured or plentiful supports larger weights, and
-    gets a weaker prior. The constants are fitted to 17 public data sets.
+    variance. Data that is sparse or strongly structured supports larger weights, and gets a weaker
+    prior. Many rows would let weights grow until chains mix badly, and get a stronger one. The
+    constants are fitted to the validation rows of 17 public data sets.
     """
     density = min(1.0, 4 * spread.per_entry)
-    plenty = max(1.0, float(spread.count.max()) / 5000)
+    plenty = min(1.7, max(0.85, (float(spread.count.max()) / 2500) ** 0.35))
     # Rows of probabilities stand for many draws each, so they need less of a floor.
     floor = 0.4 * (spread.variance / (spread.total + 1e-9)) ** 2
-    return max(1e-3, floor + 0.4 * spread.variance * noise_share**2 * density**0.2 / plenty**0.3)
+    return max(1e-3, floor + 0.4 * spread.variance * noise_share**2 * density**0.2 * plenty)
 
 
 def noise_share(data: Dataset, random: Random) -> float:

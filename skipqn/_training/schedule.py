@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from .dataset import Dataset
 
-_FIRST_BATCH, _MAX_BATCH, _MAX_BATCH_CELLS = 300, 4096, 2**23
+_FIRST_BATCH, _MAX_BATCH, _MAX_BATCH_CELLS = 256, 4096, 2**23
 _GROWTH = 0.85
 # A stream's length is unknown, so it starts as a very short fit would.
 _STREAM_BATCH, _STREAM_GROWTH = 16, 0.06
 # Steps keep their length for this share of a fit, and then shrink linearly to this share of it.
-_HOLD, _FINAL_PACE = 0.3, 0.07
+_HOLD, _FINAL_PACE = 0.3, 0.085
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,7 @@ class Schedule:
         max_time: float | None,
         started: float,
         is_stream: bool,
+        is_sparse: bool,
     ) -> "Schedule":
         n = data.pass_length
         if is_stream:
@@ -68,7 +69,7 @@ class Schedule:
         elif batch_size is None:
             n_rows = 300.0 * n
         else:
-            n_rows = _auto_rows(data, n_hidden)
+            n_rows = _auto_rows(data, n_hidden, is_sparse)
 
         largest = max(64, min(_MAX_BATCH, _MAX_BATCH_CELLS // max(data.units.size, n_hidden)))
         if batch_size is None:
@@ -111,10 +112,13 @@ class Schedule:
         return _FINAL_PACE + (1 - _FINAL_PACE) * min(1.0, (1 - progress) / (1 - _HOLD))
 
 
-def _auto_rows(data: Dataset, n_hidden: int) -> float:
+def _auto_rows(data: Dataset, n_hidden: int, is_sparse: bool) -> float:
     """More data supports a closer fit, but needs fewer passes. Large models get fewer rows."""
-    n = data.pass_length
-    affordable = max(1e5, min(2e6, 4e11 / (data.units.size * n_hidden)))
+    n, n_weights = data.pass_length, data.units.size * n_hidden
     counted = max(n, 50)
-    effort = 1.25 if data.has_missing else 1.0  # missing cells slow the projections down
-    return float(n * max(2, math.ceil(effort * min(650 * counted**0.7, affordable) / counted)))
+    rows = min(650 * counted**0.7, max(1e5, min(2e6, 4e11 / n_weights)))
+    if data.spread.is_grey:  # draws blur the rows, and a small model soon has all that is left
+        rows = min(rows, max(10 * n, 900 * n_weights**0.5))
+    # Missing cells slow the projections down, and a unit that is seldom on needs more rows.
+    effort = (1.25 if data.has_missing else 1) * (2 if is_sparse else 1)
+    return float(n * max(2, math.ceil(effort * rows / counted)))

@@ -43,6 +43,15 @@ class Spread:
         return self.variance + self.draw_variance
 
     @property
+    def draw_share(self) -> float:
+        return self.draw_variance / (self.total + 1e-30)
+
+    @property
+    def is_grey(self) -> bool:
+        """Whether rows hold enough fractions to call them probabilities, not bits."""
+        return self.draw_share > 0.05
+
+    @property
     def per_entry(self) -> float:
         return self.total / len(self.mean)
 

@@ -13,7 +13,7 @@ from .preconditioner import Moments
 
 # Hidden units start on this often, or for grey data so that about this many are on in a row.
 # Data with little variance cannot drive such rare units, and gets more.
-_FIRST_ACTIVITY, _FIRST_ACTIVE_UNITS = 0.18, 4
+_FIRST_ACTIVITY, _FIRST_ACTIVE_UNITS = 0.18, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +39,8 @@ class State:
         Recent pairs of a step and the gradient's change over it, for quasi-Newton updates.
     n_steps, rows_drawn
         Totals since the model was made.
-    jumps_work : bool
-        Whether the chains' last jumps had a fair chance.
+    jump_chance : float
+        The best recent share of chains that took an offered jump.
     converged : bool
     """
 
@@ -54,7 +54,7 @@ class State:
     secants: tuple[tuple[Array, Array], ...] = ()
     n_steps: int = 0
     rows_drawn: float = 0.0
-    jumps_work: bool = True
+    jump_chance: float = 0.1
     converged: bool = False
 
     @classmethod
@@ -66,12 +66,11 @@ class State:
         Rarer units make better features of grey data, but cost likelihood on sparse bits.
         """
         place, units = data.place, data.units
-        is_grey = data.spread.draw_variance > 0.05 * data.spread.variance
         rare = max(_FIRST_ACTIVE_UNITS / n_hidden, 0.4 / (data.spread.total + 1e-9))
-        level = sparsity or min(_FIRST_ACTIVITY, rare if is_grey else 1)
+        level = sparsity or min(_FIRST_ACTIVITY, rare if data.spread.is_grey else 1)
         activity = place.full(n_hidden, level)
         # Wide data would saturate the units; narrow data would take long to break their symmetry.
-        scale = min(0.1, 0.13 / math.sqrt(data.spread.total + 1e-9))
+        scale = min(0.13, 0.17 / math.sqrt(data.spread.total + 1e-9))
         weights = scale * random.normal((units.size, n_hidden))
         weights[: units.n_unlinked, :] = 0.0
         mean = place.array(data.spread.smoothed_mean(units))

@@ -12,12 +12,21 @@ from .._model.rbm import RBM
 from .cg import Curvature, Newton
 from .completion import Completed, Completion
 from .prior import Prior
+from .spread import Spread
 from .state import State
 
-# The trust region of a noisy step, in nats of predicted KL divergence.
-RADIUS = 11.0
 # A few hundred chains miss most of the curvature. This much of the Kronecker guess stands in.
-DAMPING = 0.6
+DAMPING = 0.7
+
+
+def trust_radius(spread: Spread) -> float:
+    """Return the nats of KL divergence that a noisy step may move. Varied rows bear more."""
+    return min(22.0, max(11.0, 0.4 * spread.total))
+
+
+def length_for(divergence: float, gain: Array) -> Array:
+    """Return the factor at which a Newton step with this gain moves the model so many nats."""
+    return (2 * divergence / (abs(gain) + 1e-30)) ** 0.5
 
 
 @dataclass(frozen=True)
@@ -35,8 +44,8 @@ class Step:
     complete : callable or None
         Completes the same batch with another model. None unless the penalised likelihood is known
         exactly: the whole set, exact expectations, and nothing drawn at random.
-    pace : float
-        Factor on the length of a noisy step.
+    radius, pace : float
+        A noisy step's trust region, and the factor on its length.
     """
 
     data: Completed
@@ -44,6 +53,7 @@ class Step:
     precondition: Callable[[Array], Array]
     enumerate: Callable[[RBM], tuple[Ensemble, Array]] | None
     complete: Callable[[RBM], Completed] | None
+    radius: float
     pace: float
     random: Random
 
@@ -77,8 +87,8 @@ class Step:
         return float(self.complete(model).log_visible - log_z - self.prior.value(model))
 
     def trusted_length(self, newton: Newton, relaxation: Array | float) -> Array:
-        """Return the factor on a noisy Newton step, which may move the model by RADIUS nats."""
-        bound = (2 * RADIUS / (abs(newton.gain) + 1e-30)) ** 0.5
+        """Return the factor on a noisy Newton step, which keeps it in the trust region."""
+        bound = length_for(self.radius, newton.gain)
         return self.pace * relaxation * at_most(bound / relaxation, 1.0)
 
 
@@ -93,7 +103,7 @@ class Trainer(ABC):
 
     def sweeps(self, model: RBM) -> int:
         """Return the sweeps for a step. Many hidden units pin the visible ones, and slow chains."""
-        return self.n_sweeps or max(1, min(3, round(1.3 * model.hidden.size / model.visible.size)))
+        return self.n_sweeps or min(3, 1 + int(1.2 * model.hidden.size / model.visible.size))
 
     @property
     def averages(self) -> bool:

@@ -8,10 +8,13 @@ from .._inference.chains import Chains
 from .._inference.jumps import jump
 from .._inference.states import States
 from .preconditioner import RANK, Moments
+from .spread import Spread
 from .state import State
 
 _JUMPING_SHARE, _MAX_JUMPING = 0.35, 256
 _DATA_CENTRES, _CHAIN_CENTRES = 256, 64
+# Jumps are also refused while chains are caught in a runaway mode, so hope fades only slowly.
+_FAIR_CHANCE, _CHANCE_DECAY = 0.015, 0.87
 _MAX_MOMENT_ROWS = 1024
 
 
@@ -24,24 +27,26 @@ def _window(rows: Array, size: int, random: Random) -> Array:
     return place.xp.take(rows, place.arange(start, start + size) % n_rows, axis=0)
 
 
+def jumps_are_due(state: State, spread: Spread) -> bool:
+    """Jumps are seldom worth their cost if they are refused, or if noise blurs the data's modes."""
+    are_useful = state.jump_chance > _FAIR_CHANCE and spread.draw_share < 1 / 3
+    return state.n_steps % (2 if are_useful else 24) == 0
+
+
 def with_jumps(state: State, rows: States, random: Random) -> State:
     """Offer a few chains a jump to the neighbourhood of a data row or of another chain."""
-    # Where rows have much entropy, as images do, jumps are refused and seldom worth their cost.
-    if state.n_steps % (2 if state.jumps_work else 16):
-        return state
     model, xp, v, h = state.model, random.place.xp, state.chains.v, state.chains.h
     n = min(_MAX_JUMPING, round(_JUMPING_SHARE * v.shape[0]))
     others = model.hidden_mean(_window(v[n:, :], _CHAIN_CENTRES, random))
     centres = xp.concat([_window(rows.h, _DATA_CENTRES, random), others])
     moved, chance = jump(model, Chains(v[:n, :], h[:n, :]), centres, random)
     chains = Chains(xp.concat([v[n:, :], moved.v]), xp.concat([h[n:, :], moved.h]))
-    return replace(
-        state, chains=chains, jumps_work=random.place.is_accelerator or float(chance) > 0.02
-    )
+    chance = 1.0 if random.place.is_accelerator else float(chance)  # reading it would wait
+    return replace(state, chains=chains, jump_chance=max(chance, _CHANCE_DECAY * state.jump_chance))
 
 
 def moments_are_due(state: State) -> bool:
-    period = 4 if state.n_steps < 16 else 16 if state.n_steps < 128 else 32
+    period = 4 if state.n_steps < 16 else 24 if state.n_steps < 128 else 48
     return state.moments is None or state.n_steps % period == 0
 
 
