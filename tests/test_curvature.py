@@ -26,13 +26,13 @@ kinds = pytest.mark.parametrize("kind", brute.KINDS)
 seeds = given(seed=st.integers(0, 10**6))
 
 
-def problem(kind, seed):
+def problem(kind, seed, l1_ratio=0.0):
     model, V, _ = brute.random_model(kind, seed=seed)
     rng = np.random.default_rng(seed)
     X = V[rng.choice(len(V), 7, p=np.exp(-0.1 * (V**2).sum(1) - logsumexp(-0.1 * (V**2).sum(1))))]
     batch = [Block(X, None, np.full(7, 1 / 7))]
     data = Completion(keep_rows=True)(model, batch, None, None, score=False)[0]
-    step = Step(data, Prior(2.0, 7), lambda g: g, None, None, 11.0, 1.0, None)
+    step = Step(data, Prior(2.0, l1_ratio, 7), lambda g: g, None, None, 11.0, 1.0, None)
     direction = rng.normal(size=model.theta.shape) * brute.free_entries(model.visible, 3)
     return model, V, X, step, direction
 
@@ -43,9 +43,10 @@ def penalised(model, V, X, prior):
 
 
 @kinds
+@pytest.mark.parametrize("l1_ratio", [0.0, 0.7])
 @seeds
-def test_gradient_matches_finite_differences(kind, seed):
-    model, V, X, step, D = problem(kind, seed)
+def test_gradient_matches_finite_differences(kind, l1_ratio, seed):
+    model, V, X, step, D = problem(kind, seed, l1_ratio)
     gradient = step.gradient(model, Enumeration(model).ensemble()[0].mean)
     up, down = (penalised(model.moved(e * D), V, X, step.prior) for e in (1e-5, -1e-5))
     assert_allclose(np.vdot(gradient, D), (up - down) / 2e-5, atol=1e-6)
@@ -149,3 +150,17 @@ def test_moments_find_a_low_rank_covariance():
     x = rng.normal(size=(200, 3)) @ rng.normal(size=(3, 20)) + 5
     moments = Moments.blank(20, 4, Random(Place().double, 0)).updated(x, np.full(200, 1 / 200), 1.0)
     assert_allclose(moments.root.T @ moments.root, np.cov(x.T, ddof=0), atol=1e-8)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 0.9])
+def test_the_priors_curvature_is_exact_at_zero_and_bounds_it_elsewhere(l1_ratio):
+    model, *_, D = problem("binary", 0)
+    prior = Prior(2.0, l1_ratio, 7)
+
+    def curvatures(model):
+        f = [prior.value(model.moved(e * D)) for e in (-1e-4, 0, 1e-4)]
+        return (f[0] - 2 * f[1] + f[2]) / 1e-8, np.vdot(prior.hessian_product(model, D), D)
+
+    assert_allclose(*curvatures(model.moved(-model.theta)), rtol=1e-4)
+    true, bound = curvatures(model)
+    assert 0 < true < bound * (1 + 1e-4)

@@ -88,6 +88,20 @@ def test_the_default_prior_keeps_a_small_sample_from_overfitting(bits):
     assert default.score(bits[1000:]) > weak.score(bits[1000:]) + 3
 
 
+def test_the_default_prior_suits_units_that_depend_on_few_columns():
+    rng = np.random.default_rng(0)
+    X = np.repeat(rng.random((2000, 30)) < 0.5, 3, axis=1) ^ (rng.random((2000, 90)) < 0.1)
+    default, gaussian = (
+        IPQNRBM(60, l1_ratio=r, random_state=0).fit(X[:600]) for r in ("auto", 0.0)
+    )
+    assert default.score(X[600:]) > gaussian.score(X[600:]) + 1
+
+
+@pytest.mark.parametrize(("n_columns", "n_components"), [(20, 100), (64, 20)])
+def test_a_model_with_a_small_layer_has_a_gaussian_prior(n_columns, n_components, bits):
+    assert IPQNRBM(n_components, n_iter=1).fit(bits[:, :n_columns]).l1_ratio_ == 0
+
+
 def test_rare_clusters_do_not_become_heavy_modes():
     rng = np.random.default_rng(0)
     centres, shares = rng.random((12, 150)) < 0.15, 0.6 ** np.arange(12)

@@ -101,6 +101,7 @@ class BaseRBM(CallbackSupportMixin, FittedRBM, metaclass=ABCMeta):
             **job.encoder.attributes(state.average.at(job.home)),
             **job.encoder.descriptions(),
             "alpha_": plan.prior.alpha,
+            "l1_ratio_": plan.prior.l1_ratio,
             "n_iter_": int(history["n_iter"][-1]),
             "history_": history,
             "_seed": job.seed,

@@ -23,6 +23,7 @@ class CDRBM(BaseRBM):
         *,
         visible: str = "binary",
         alpha: float | str = "auto",
+        l1_ratio: float | str = "auto",
         sparsity: float | None = None,
         n_iter: int | str = "auto",
         batch_size: int | str | None = "auto",
@@ -43,6 +44,7 @@ class CDRBM(BaseRBM):
         self.n_components = n_components
         self.visible = visible
         self.alpha = alpha
+        self.l1_ratio = l1_ratio
         self.sparsity = sparsity
         self.n_iter = n_iter
         self.batch_size = batch_size

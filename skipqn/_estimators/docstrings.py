@@ -20,6 +20,12 @@ _PARAMETERS = {
         'Precision of the Gaussian prior on the weights. "auto" grows with the total variance of '
         "the columns, and falls with the strength of their structure.",
     ),
+    "l1_ratio": (
+        'float or "auto"',
+        "Share of the prior, in [0, 1), that is a smoothed L1 penalty, as in an elastic net. It "
+        'lets a unit depend on few columns. "auto" is 0 if a layer has at most 20 units, and '
+        "rises to 0.9 in a larger model if there are rows enough.",
+    ),
     "sparsity": (
         "float or None",
         "Target mean activation of a hidden unit, in (0, 1). Values from 0.02 to 0.1 often give "
@@ -116,8 +122,8 @@ precision_ : array of shape (n_features,)
     For Gaussian units, 1 / variance of each column given the hidden layer.
 categories_ : list of ndarray
     For categorical units, each column's labels.
-alpha_ : float
-    The precision of the prior that was used.
+alpha_, l1_ratio_ : float
+    The prior that was used.
 n_iter_ : int
     Passes run.
 history_ : dict of ndarray

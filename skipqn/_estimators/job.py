@@ -14,7 +14,13 @@ from .._inference.enumeration import Enumeration
 from .._model.rbm import RBM
 from .._training.dataset import Dataset
 from .._training.loop import Plan, is_deterministic
-from .._training.prior import TYPICAL_NOISE_SHARE, Prior, default_alpha, noise_share
+from .._training.prior import (
+    TYPICAL_NOISE_SHARE,
+    Prior,
+    default_alpha,
+    default_l1_ratio,
+    noise_share,
+)
 from .._training.schedule import Schedule
 from .._training.spread import Spread
 from .._training.state import State
@@ -84,12 +90,22 @@ def prepare(estimator: Any, X: Any, sample_weight: Any, *, resumes: bool, is_str
         else:
             state = State(model, model, state.chains, state.activity, rows_drawn=state.rows_drawn)
 
+    prior = _prior(estimator, data, spread, n_rows, is_stream=is_stream)
+    plan = Plan(trainer, data, spread, prior, schedule, exact)
+    return Job(plan, state, random, held_out, encoder, seed, home)
+
+
+def _prior(
+    estimator: Any, data: Dataset, spread: Spread, n_rows: float, *, is_stream: bool
+) -> Prior:
     if (alpha := estimator.alpha) == "auto":
         # A fixed seed: the prior is a property of the data.
         share = TYPICAL_NOISE_SHARE if is_stream else noise_share(data, Random(data.place, 0))
         alpha = default_alpha(spread, share)
-    plan = Plan(trainer, data, spread, Prior(float(alpha), n_rows), schedule, exact)
-    return Job(plan, state, random, held_out, encoder, seed, home)
+    if (l1_ratio := estimator.l1_ratio) == "auto":
+        smaller_layer = min(data.units.n_units, estimator.n_components)
+        l1_ratio = default_l1_ratio(spread, alpha / n_rows, smaller_layer)
+    return Prior(float(alpha), float(l1_ratio), n_rows)
 
 
 def _schedule(

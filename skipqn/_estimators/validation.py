@@ -36,6 +36,7 @@ _ALLOWED: dict[str, list[Any]] = {
     "n_components": [COUNT],
     "visible": list(ENCODERS),
     "alpha": ["auto", _Number(Real, 0)],
+    "l1_ratio": ["auto", _Number(Real, 0, 1)],
     "sparsity": [None, _FRACTION],
     "n_iter": ["auto", COUNT],
     "batch_size": ["auto", None, COUNT],

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .._arrays.functions import inner
+from .._arrays.functions import inner, overwrite
 from .._arrays.namespace import Array, namespace
 from .._arrays.random import Random
 from .._model.rbm import RBM
@@ -13,6 +13,9 @@ from .spread import Spread
 _PROBE_ROWS, _PROBE_RANK = 1024, 16
 # For data too small to measure it on, as a stream's chunks may be.
 TYPICAL_NOISE_SHARE = 0.7
+# |w| is taken as the square root of w² + _ROUNDING².
+_ROUNDING = 0.15
+_MAX_L1_RATIO, _MAX_PULL = 0.9, 0.015
 
 
 def default_alpha(spread: Spread, noise_share: float) -> float:
@@ -26,8 +29,19 @@ def default_alpha(spread: Spread, noise_share: float) -> float:
     density = min(1.0, 4 * spread.per_entry)
     plenty = min(1.7, max(0.85, (float(spread.count.max()) / 2500) ** 0.35))
     # Rows of probabilities stand for many draws each, so they need less of a floor.
-    floor = 0.4 * (spread.variance / (spread.total + 1e-9)) ** 2
+    floor = 0.4 * (1 - spread.draw_share) ** 2
     return max(1e-3, floor + 0.4 * spread.variance * noise_share**2 * density**0.2 * plenty)
+
+
+def default_l1_ratio(spread: Spread, alpha_per_row: float, smaller_layer: int) -> float:
+    """Return the share of the prior that is an L1 penalty.
+
+    Only in a large model can each unit keep to a few columns. And the penalty's pull must stay far
+    below a column's variance, or it erases weak features before they have grown.
+    """
+    largeness = min(1.0, max(0.0, (smaller_layer - 20) / 40))
+    most = _MAX_L1_RATIO * (1 - spread.draw_share) ** 2  # grey rows overfit less
+    return largeness * min(most, _MAX_PULL * spread.per_entry / (alpha_per_row + 1e-30))
 
 
 def noise_share(data: Dataset, random: Random) -> float:
@@ -46,31 +60,47 @@ def noise_share(data: Dataset, random: Random) -> float:
 
 @dataclass(frozen=True)
 class Prior:
-    """(α / 2) ‖W‖² - log p(neutral row | h = 0), per row of data.
+    """α Σ [(1 - r) w² / 2 + r |w|] - log p(neutral row | h = 0), per row of data.
 
-    The second term is a pseudo-count. It keeps the bias of a constant column finite.
+    Here r is `l1_ratio`, and |w| is rounded off near 0, so the penalty is smooth and convex. The
+    last term is a pseudo-count. It keeps the bias of a constant column finite.
     """
 
     alpha: float
+    l1_ratio: float
     n_rows: float
 
     def value(self, model: RBM) -> Array:
-        bias, units = model.visible_bias[None, :], model.visible
-        neutral = model.place.xp.sum(units.log_normalizers(bias))
-        neutral -= inner(units.neutral(model.place), bias)
-        return (0.5 * self.alpha * inner(model.weights, model.weights) + neutral) / self.n_rows
+        xp, units, w = model.place.xp, model.visible, model.weights
+        bias = model.visible_bias[None, :]
+        neutral = xp.sum(units.log_normalizers(bias)) - inner(units.neutral(model.place), bias)
+        size = 0.5 * (1 - self.l1_ratio) * inner(w, w)
+        if self.l1_ratio:
+            size = size + self.l1_ratio * xp.sum(_rounded_abs(w) - _ROUNDING)
+        return (self.alpha * size + neutral) / self.n_rows
 
     def gradient(self, model: RBM) -> Array:
-        units = model.visible
+        units, theta = model.visible, model.theta
         excess = units.mean(model.visible_bias[None, :]) - units.neutral(model.place)
-        return self._assemble(model.theta, excess)
+        precision = 1 - self.l1_ratio
+        if self.l1_ratio:
+            precision = self.l1_ratio / _rounded_abs(theta) + precision
+        return self._assemble(theta, precision, excess)
 
     def hessian_product(self, model: RBM, direction: Array) -> Array:
+        """Give every weight the curvature at 0. That is the largest, and costs nothing to find."""
         covariance = model.visible.covariance(model.visible.mean(model.visible_bias[None, :]))
-        return self._assemble(direction, covariance(direction[None, :-1, -1]))
+        precision = 1 - self.l1_ratio + self.l1_ratio / _ROUNDING
+        return self._assemble(direction, precision, covariance(direction[None, :-1, -1]))
 
-    def _assemble(self, weights: Array, visible_bias: Array) -> Array:
-        out = weights * (self.alpha / self.n_rows)
+    def _assemble(self, weights: Array, precision: Array | float, visible_bias: Array) -> Array:
+        out = weights * (precision * (self.alpha / self.n_rows))
         out[-1, :] = 0.0
         out[:-1, -1] = namespace(out).reshape(visible_bias, (-1,)) / self.n_rows
         return out
+
+
+def _rounded_abs(x: Array) -> Array:
+    square = x * x
+    square += _ROUNDING**2
+    return overwrite("sqrt", square)
