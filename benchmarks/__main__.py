@@ -36,11 +36,6 @@ def main() -> None:
     )
     parser.add_argument("--only", nargs="+", help="names of the data sets, or parts, to run")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument(
-        "--short-peers",
-        action="store_true",
-        help="one seed for each peer, and a minute only for the leader",
-    )
     parser.add_argument("--threads", type=int, default=1, help="threads for every library")
     parser.add_argument(
         "--n-jobs", type=int, default=2, help="processes for work that is not timed"

@@ -25,7 +25,7 @@ from . import data
 from .harness import Options, timed
 
 UNITS = {"digits": 100, "shifted_digits": 100, "mnist": 256}
-C_VALUES = [0.1, 1, 10, 100]
+C_VALUES = [0.1, 0.3, 1, 3, 10, 100, 1000]
 SPARSITIES = [0.025, 0.05, 0.1]
 RATES = {"digits": [0.02, 0.06, 0.2], "shifted_digits": [0.02, 0.06, 0.2], "mnist": [0.02, 0.06]}
 PASSES = {"digits": [10, 40, 100], "shifted_digits": [10, 40], "mnist": [10, 20]}

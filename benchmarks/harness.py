@@ -19,7 +19,6 @@ class Options:
     references: Path | None
     only: list[str] | None
     seeds: int
-    short_peers: bool
     n_jobs: int
 
     def reference(self, name: str) -> ModuleType | None:

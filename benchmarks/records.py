@@ -35,8 +35,9 @@ RECORDS = dict(
     )
 )
 # Units, and the prior as a multiple of the default. Each gets a short fit, and the best a long one.
-CANDIDATES = [(100, 1.0), (300, 1.0), (300, 3.0)]
-SHORT, LONG, MNIST_SECONDS = 2, 16, 130
+CANDIDATES = [(100, 0.5), (100, 1.0), (100, 2.0), (250, 1.0), (250, 2.0)]
+SHORT, LONG = 3, 36
+MNIST_SECONDS, SMALL_MNIST_SECONDS = 1320, 180
 
 
 def _record(options: Options, name: str) -> list:
@@ -45,11 +46,11 @@ def _record(options: Options, name: str) -> list:
 
     def trial(n_hidden: int, factor: float, seconds: float) -> tuple[float, tuple, Weights]:
         model = IPQNRBM(
-            n_hidden, alpha=factor * alpha, max_time=seconds, n_gibbs_steps=2, random_state=0
+            n_hidden, alpha=factor * alpha, max_time=seconds, n_gibbs_steps=4, random_state=0
         )
         weights = Weights.of(model.fit(split.train))
         return (
-            evaluator.log_likelihood(weights, split.valid, split.train, 600),
+            evaluator.log_likelihood(weights, split.valid, split.train, 800),
             (n_hidden, factor, seconds),
             weights,
         )
@@ -85,12 +86,15 @@ def run(options: Options) -> None:
 def _mnist(options: Options, kind: str) -> list:
     arrays, rng = data.arrays(options.data, "mnist"), np.random.default_rng(0)
     grey = [arrays[key] for key in ("X_train", "X_test")]
+    model = IPQNRBM(500, n_gibbs_steps=2, random_state=0)
     if kind == "thresholded":
         X, (train, test) = grey[0] > 127, (x > 127 for x in grey)
     else:
-        X, (train, test) = grey[0], (rng.random(x.shape) < x / 255 for x in grey)
-    model, seconds = timed(IPQNRBM(500, max_time=MNIST_SECONDS, random_state=0).fit, X)
-    log_z = evaluator.log_z(Weights.of(model), train, 6000)
+        X, (train, test) = grey[0] / np.float32(255), (rng.random(x.shape) < x / 255 for x in grey)
+        # Grey rows would start the units rarely on, which suits features and costs likelihood.
+        model.set_params(n_iter=1, warm_start=True).fit(train.astype(np.float32))
+    seconds = timed(model.set_params(n_iter="auto", max_time=MNIST_SECONDS).fit, X)[1]
+    log_z = evaluator.log_z(Weights.of(model), train, 15_000)
     total = evaluator.unnormalised(Weights.of(model), test)
     return [kind, seconds, total - log_z.forward, total - log_z.reverse]
 
@@ -104,14 +108,14 @@ def mnist(options: Options) -> None:
 
 def _small_mnist(options: Options, seed: int) -> tuple[float, float]:
     split = data.load(options.data, "mnist")
-    model = IPQNRBM(16, batch_size=250, max_time=12, random_state=seed).fit(split.train)
-    return model.score(split.valid), model.score(split.test)
+    model = IPQNRBM(16, batch_size=128, max_time=SMALL_MNIST_SECONDS, random_state=seed)
+    return model.fit(split.train).score(split.train), model.score(split.test)
 
 
 def mnist16(options: Options) -> None:
     """So small a model does not overfit, so training rows can choose among its local optima."""
-    runs = options.map(_small_mnist, [(options, seed) for seed in range(4)])
-    options.table("mnist16", ["Chosen of four starts", "Worst"], [[max(runs)[1], min(runs)[1]]])
+    runs = options.map(_small_mnist, [(options, seed) for seed in range(2)])
+    options.table("mnist16", ["Chosen of two starts", "The other"], [[max(runs)[1], min(runs)[1]]])
 
 
 def _modes(options: Options, name: str, n_hidden: int) -> list:

@@ -1,7 +1,8 @@
 """Likelihood against seconds, beside the peers, our own CDRBM and the reference prototype.
 
 Each rival's settings are chosen from a grid on validation rows, in runs of `TUNING_SECONDS`. The
-best then runs for a minute. Our fits have no tuning: only `max_time` is set.
+best then runs for a minute, and the leading peer for every seed.
+Our fits have no tuning: only `max_time` is set.
 """
 
 from functools import partial
@@ -17,14 +18,14 @@ from .harness import Options, timed
 
 UNITS = {"mnist": 256, "ocr_letters": 100, "cr52": 100, "caltech101_silhouettes": 100}
 TUNING_SECONDS, MARKS = 4, [3, 12, 60]
-BUDGETS = {"mnist": [0.75, 1.5, 3, 6, 12], "ocr_letters": [0.4, 0.8, 1.5, 3]}
-OTHER_BUDGETS = [0.75, 1.5, 3, 7]
+BUDGETS = {"mnist": [1, 2, 4, 9, 20], "ocr_letters": [0.4, 0.8, 1.8, 4]}
+OTHER_BUDGETS = [0.75, 1.5, 3, 8]
 GRIDS = {
     "rbms": [
         {"rate": r, "batch": b}
         for r, b in [(0.03, 100), (0.1, 100), (0.1, 400), (0.3, 100), (0.3, 400)]
     ],
-    "learnergy": [{"rate": r, "batch": 128} for r in (0.03, 0.1, 0.3)],
+    "learnergy": [{"rate": r, "batch": 128} for r in (0.03, 0.1, 0.3, 1.0)],
     "BernoulliRBM": [{"rate": r, "batch": b} for r, b in [(0.01, 10), (0.03, 50), (0.1, 100)]],
     "CDRBM": [
         {"learning_rate": r, "batch_size": b}
@@ -86,6 +87,10 @@ def _runs(
     return np.reshape(options.remembered(key, compute), (len(seeds), len(marks), 3))
 
 
+def _best_validation(curve: tuple[dict, np.ndarray]) -> float:
+    return curve[1][..., 1].max()
+
+
 def _curves(options: Options, name: str) -> dict[str, tuple[dict, np.ndarray]]:
     """Return each trainer's settings, and (seconds, test score) of shape (n_seeds, n_marks, 2)."""
     runs, seeds, budgets = (
@@ -109,15 +114,13 @@ def _curves(options: Options, name: str) -> dict[str, tuple[dict, np.ndarray]]:
             {},
             runs("prototype", {}, [800, 3000] if name == "mnist" else [3000], seeds),
         )
-    leader = max(peers.PEERS, key=lambda peer: max(tuning[peer]))
-    for peer in peers.PEERS:
-        # A longer run may want a lower rate than the tuning's, so the leader tries one.
-        finalists = [best[peer], best[peer] | {"rate": round(best[peer]["rate"] / 3, 3)}]
-        marks = MARKS if peer == leader or not options.short_peers else MARKS[:-1]
-        tried = [(s, runs(peer, s, marks, range(1))) for s in finalists[: 1 + (peer == leader)]]
-        settings, first = max(tried, key=lambda pair: pair[1][..., 1].max())
-        more = [] if options.short_peers else [runs(peer, settings, marks, seeds[1:])]
-        curves[peer] = settings, np.concatenate([first, *more])
+    curves |= {peer: (best[peer], runs(peer, best[peer], MARKS, range(1))) for peer in peers.PEERS}
+    leader = max(peers.PEERS, key=lambda peer: _best_validation(curves[peer]))
+    # A longer run may want a lower rate than the tuning's, so the leader tries one.
+    slower = best[leader] | {"rate": round(best[leader]["rate"] / 3, 3)}
+    tried = curves[leader], (slower, runs(leader, slower, MARKS, range(1)))
+    settings, first = max(tried, key=_best_validation)
+    curves[leader] = settings, np.concatenate([first, runs(leader, settings, MARKS, seeds[1:])])
     return {trainer: (settings, points[..., ::2]) for trainer, (settings, points) in curves.items()}
 
 

@@ -82,7 +82,7 @@ _PARAMETERS = {
     "n_gibbs_steps": (
         'int or "auto"',
         'Sweeps of the Markov chains in a step. "auto" is 1, or up to 3 for persistent chains '
-        "where there are more hidden units than visible ones.",
+        "that are likely to mix slowly.",
     ),
     "feature_range": (
         "(low, high) or None",

@@ -32,7 +32,7 @@ class _Round(NamedTuple):
 _ROUNDS = (
     _Round(300, tolerance=0.05),
     _Round(1000, entry=0.14, tolerance=0.07),
-    _Round(2500, tolerance=0.25),
+    _Round(4000, tolerance=0.25),
     _Round(10_000),
 )
 

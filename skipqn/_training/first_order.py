@@ -33,7 +33,7 @@ class FirstOrder(Trainer):
         for _ in range(self.max_sub_iter):
             model = state.model
             if self.persistent or step.enumerate is not None:
-                state, ensemble = step.expect(state, self.sweeps(state.model))
+                state, ensemble = step.expect(state, self.n_sweeps)
                 mean = ensemble.mean
             else:
                 state, mean = self._reconstruct(state, step)

@@ -36,7 +36,7 @@ class HF(Trainer):
     tol: float
 
     def advance(self, state: State, step: Step) -> State:
-        state, ensemble = step.expect(state, self.sweeps(state.model))
+        state, ensemble = step.expect(state, self.n_sweeps)
         model, rows, is_exact = state.model, step.data.blocks, step.complete is not None
         damping = model.place.full((), 1.0) if state.control is None else state.control
         gradient = step.gradient(model, ensemble.mean)

@@ -43,7 +43,7 @@ class IPQN(Trainer):
             return self._relaxed(state, step)
         start = state.model
         for iteration in range(self.max_sub_iter):
-            state, ensemble = step.expect(state, self.sweeps(state.model))
+            state, ensemble = step.expect(state, self.n_sweeps)
             model = state.model
             newton = self._solve(step, model, ensemble, step.gradient(model, ensemble.mean))
             if iteration == 0:
@@ -83,7 +83,7 @@ class IPQN(Trainer):
         Completing the data again would move that optimum on, and chains overstate the curvature
         along their own noise. The next gradient, from other rows, shows whether a step overshot.
         """
-        state, ensemble = step.expect(state, self.sweeps(state.model))
+        state, ensemble = step.expect(state, self.n_sweeps)
         model = state.model
         gradient = step.gradient(model, ensemble.mean)
         newton = self._solve(step, model, ensemble, gradient)

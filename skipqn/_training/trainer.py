@@ -24,6 +24,12 @@ def trust_radius(spread: Spread) -> float:
     return min(22.0, max(11.0, 0.4 * spread.total))
 
 
+def _default_sweeps(model: RBM, prior: Prior) -> int:
+    """Many hidden units slow chains down. So do the few large weights that fit a small set."""
+    least = 2 if prior.l1_ratio > 0.8 and prior.n_rows < 8000 else 1
+    return max(least, min(3, 1 + int(1.2 * model.hidden.size / model.visible.size)))
+
+
 def length_for(divergence: float, gain: Array) -> Array:
     """Return the factor at which a Newton step with this gain moves the model so many nats."""
     return (2 * divergence / (abs(gain) + 1e-30)) ** 0.5
@@ -57,10 +63,11 @@ class Step:
     pace: float
     random: Random
 
-    def expect(self, state: State, n_sweeps: int) -> tuple[State, Ensemble]:
+    def expect(self, state: State, n_sweeps: int | None) -> tuple[State, Ensemble]:
         """Return states that stand for the current model."""
         if self.enumerate is not None:
             return state, self.enumerate(state.model)[0]
+        n_sweeps = n_sweeps or _default_sweeps(state.model, self.prior)
         chains, states = state.chains.advance(state.model, n_sweeps, self.random)
         return replace(state, chains=chains), Ensemble([states])
 
@@ -100,10 +107,6 @@ class Trainer(ABC):
     n_sweeps: int | None
 
     is_second_order = True
-
-    def sweeps(self, model: RBM) -> int:
-        """Return the sweeps for a step. Many hidden units pin the visible ones, and slow chains."""
-        return self.n_sweeps or min(3, 1 + int(1.2 * model.hidden.size / model.visible.size))
 
     @property
     def averages(self) -> bool:
