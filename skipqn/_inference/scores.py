@@ -26,11 +26,8 @@ def log_conditional(model: RBM, v: Array, field: Array, log_p: Array, unit: int)
     own = xp.stack([v[:, entry] for entry in entries], axis=1)
     rest = field - own @ theta[:, :-1]
     effects = values @ theta
-    others = [
-        xp.sum(model.hidden.log_normalizers(rest + effects[i, :-1]), axis=1) + effects[i, -1]
-        for i in range(values.shape[0])
-    ]
-    return log_p + own @ theta[:, -1] - logsumexp(xp.stack(others), axis=0) - log_measure
+    others = model.hidden.log_normalizer_table(effects[:, :-1], rest) + effects[:, -1:]
+    return log_p + own @ theta[:, -1] - logsumexp(others, axis=0) - log_measure
 
 
 def pseudo_likelihood(model: RBM, v: Array, missing: Array | None, units: Iterable[int]) -> Array:
