@@ -254,6 +254,12 @@ def test_every_parameter_is_checked(RBM):
                 RBM(**{name: value}).fit(np.eye(2))
 
 
+def test_l1_ratio_may_be_0_or_1_but_no_more():
+    assert [IPQNRBM(2, l1_ratio=r, n_iter=2).fit(np.eye(2)).l1_ratio_ for r in (0, 1)] == [0, 1]
+    with pytest.raises(ValueError, match=r"l1_ratio.* a float in \[0, 1\]"):
+        IPQNRBM(l1_ratio=1.1).fit(np.eye(2))
+
+
 @pytest.mark.parametrize("visible", KINDS)
 @pytest.mark.parametrize(
     "X", [[[0, 1, 1]], [[0], [1]], np.zeros((5, 3)), np.full((5, 3), 7), np.full((2, 2), np.nan)]

@@ -22,7 +22,7 @@ _PARAMETERS = {
     ),
     "l1_ratio": (
         'float or "auto"',
-        "Share of the prior, in [0, 1), that is a smoothed L1 penalty, as in an elastic net. It "
+        "Share of the prior, in [0, 1], that is a smoothed L1 penalty, as in an elastic net. It "
         'lets a unit depend on few columns. "auto" is 0 if a layer has at most 20 units, and '
         "rises to 0.9 in a larger model if there are rows enough.",
     ),

@@ -15,28 +15,29 @@ class _Number(NamedTuple):
     kind: Any
     low: float
     high: float = math.inf
-    includes_low: bool = True
+    brackets: str = "[)"
 
     def holds(self, value: Any) -> bool:
         if not isinstance(value, self.kind) or isinstance(value, bool):
             return False
-        return bool(self.low < value < self.high or (self.includes_low and value == self.low))
+        is_end = {"[": value == self.low, "]": value == self.high}
+        return bool(self.low < value < self.high or any(map(is_end.get, self.brackets)))
 
     def __repr__(self) -> str:
         kind = "an int" if self.kind is Integral else "a float"
-        return f"{kind} in {'[' if self.includes_low else '('}{self.low}, {self.high})"
+        return f"{kind} in {self.brackets[0]}{self.low}, {self.high}{self.brackets[1]}"
 
 
 COUNT = _Number(Integral, 1)
-_POSITIVE = _Number(Real, 0, includes_low=False)
-_FRACTION = _Number(Real, 0, 1, includes_low=False)
+_POSITIVE = _Number(Real, 0, brackets="()")
+_FRACTION = _Number(Real, 0, 1, brackets="()")
 _FLAG = [True, False]
 
 _ALLOWED: dict[str, list[Any]] = {
     "n_components": [COUNT],
     "visible": list(ENCODERS),
     "alpha": ["auto", _Number(Real, 0)],
-    "l1_ratio": ["auto", _Number(Real, 0, 1)],
+    "l1_ratio": ["auto", _Number(Real, 0, 1, "[]")],
     "sparsity": [None, _FRACTION],
     "n_iter": ["auto", COUNT],
     "batch_size": ["auto", None, COUNT],
