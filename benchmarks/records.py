@@ -34,31 +34,25 @@ RECORDS = dict(
         strict=True,
     )
 )
-# Units, and the prior as a multiple of the default. Each gets a short fit, and the best a long one.
-CANDIDATES = [(100, 0.5), (100, 1.0), (100, 2.0), (250, 1.0), (250, 2.0)]
-SHORT, LONG = 3, 36
-MNIST_SECONDS, SMALL_MNIST_SECONDS = 1320, 180
+# Units, alpha as a multiple of the default, and l1_ratio.
+CANDIDATES = [(100, 1.0, "auto"), (100, 2.5, "auto"), (300, 1.0, "auto"), (300, 3.0, 0.0)]
+SECONDS, MNIST_SECONDS, SMALL_MNIST_SECONDS = 18, 1320, 180
 
 
 def _record(options: Options, name: str) -> list:
     split = data.load(options.data, name)
     alpha = IPQNRBM(1, n_iter=1, random_state=0).fit(split.train).alpha_
-
-    def trial(n_hidden: int, factor: float, seconds: float) -> tuple[float, tuple, Weights]:
-        model = IPQNRBM(
-            n_hidden, alpha=factor * alpha, max_time=seconds, n_gibbs_steps=4, random_state=0
-        )
-        weights = Weights.of(model.fit(split.train))
-        return (
-            evaluator.log_likelihood(weights, split.valid, split.train, 800),
-            (n_hidden, factor, seconds),
-            weights,
-        )
-
-    trials = [trial(*candidate, SHORT) for candidate in CANDIDATES]
-    trials.append(trial(*max(trials, key=lambda t: t[0])[1][:2], LONG))
-    _, (n_hidden, factor, seconds), weights = max(trials, key=lambda t: t[0])
-    log_z = evaluator.log_z(weights, split.train, 4000)
+    settings = {"max_time": SECONDS, "n_gibbs_steps": 3, "random_state": 0}
+    models = [
+        IPQNRBM(n, alpha=factor * alpha, l1_ratio=ratio, **settings).fit(split.train)
+        for n, factor, ratio in CANDIDATES
+    ]
+    model = max(
+        models,
+        key=lambda m: evaluator.log_likelihood(Weights.of(m), split.valid, split.train, 1500),
+    )
+    weights = Weights.of(model)
+    log_z = evaluator.log_z(weights, split.train, 10_000)
     score = evaluator.unnormalised(weights, split.test) - log_z.value
     verdict = "win" if score > RECORDS[name] else "loss"
     if abs(score - RECORDS[name]) < max(0.005, 2 * log_z.standard_error):
@@ -68,9 +62,9 @@ def _record(options: Options, name: str) -> list:
         RECORDS[name],
         f"{score:.3f} ± {log_z.standard_error:.3f}",
         verdict,
-        n_hidden,
-        factor * alpha,
-        seconds,
+        model.n_components,
+        model.alpha_,
+        model.l1_ratio_,
     ]
 
 
@@ -80,7 +74,9 @@ def _remembered_record(options: Options, name: str) -> list:
 
 def run(options: Options) -> None:
     rows = options.map(_remembered_record, [(options, name) for name in options.chosen(RECORDS)])
-    options.table("records", ["Data", "Record", "IPQNRBM", "Result", "Units", "α", "Seconds"], rows)
+    options.table(
+        "records", ["Data", "Record", "IPQNRBM", "Result", "Units", "α", "l1_ratio"], rows
+    )
 
 
 def _mnist(options: Options, kind: str) -> list:
