@@ -123,7 +123,7 @@ def _schedule(
         max_time=estimator.max_time,
         started=started,
         is_stream=is_stream,
-        is_sparse=estimator.sparsity is not None,
+        has_sparsity=estimator.sparsity is not None,
     )
 
 

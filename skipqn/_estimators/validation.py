@@ -20,8 +20,9 @@ class _Number(NamedTuple):
     def holds(self, value: Any) -> bool:
         if not isinstance(value, self.kind) or isinstance(value, bool):
             return False
-        is_end = {"[": value == self.low, "]": value == self.high}
-        return bool(self.low < value < self.high or any(map(is_end.get, self.brackets)))
+        above = value >= self.low if self.brackets[0] == "[" else value > self.low
+        below = value <= self.high if self.brackets[1] == "]" else value < self.high
+        return bool(above and below)
 
     def __repr__(self) -> str:
         kind = "an int" if self.kind is Integral else "a float"

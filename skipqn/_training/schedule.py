@@ -57,7 +57,7 @@ class Schedule:
         max_time: float | None,
         started: float,
         is_stream: bool,
-        is_sparse: bool,
+        has_sparsity: bool,
     ) -> "Schedule":
         n = data.pass_length
         if is_stream:
@@ -69,7 +69,7 @@ class Schedule:
         elif batch_size is None:
             n_rows = 300.0 * n
         else:
-            n_rows = _auto_rows(data, n_hidden, is_sparse)
+            n_rows = _auto_rows(data, n_hidden, has_sparsity)
 
         largest = max(64, min(_MAX_BATCH, _MAX_BATCH_CELLS // max(data.units.size, n_hidden)))
         if batch_size is None:
@@ -112,7 +112,7 @@ class Schedule:
         return _FINAL_PACE + (1 - _FINAL_PACE) * min(1.0, (1 - progress) / (1 - _HOLD))
 
 
-def _auto_rows(data: Dataset, n_hidden: int, is_sparse: bool) -> float:
+def _auto_rows(data: Dataset, n_hidden: int, has_sparsity: bool) -> float:
     """More data supports a closer fit, but needs fewer passes. Large models get fewer rows."""
     n, n_weights = data.pass_length, data.units.size * n_hidden
     counted = max(n, 50)
@@ -120,5 +120,5 @@ def _auto_rows(data: Dataset, n_hidden: int, is_sparse: bool) -> float:
     if data.spread.is_grey:  # draws blur the rows, and a small model soon has all that is left
         rows = min(rows, max(10 * n, 900 * n_weights**0.5))
     # Missing cells slow the projections down, and a unit that is seldom on needs more rows.
-    effort = (1.25 if data.has_missing else 1) * (2 if is_sparse else 1)
+    effort = (1.25 if data.has_missing else 1) * (2 if has_sparsity else 1)
     return float(n * max(2, math.ceil(effort * rows / counted)))
