@@ -24,7 +24,7 @@ class Weights(NamedTuple):
 
     def model(self) -> RBM:
         W, a, b = (np.asarray(x, float) for x in self)
-        return RBM.from_parts(Binary(len(a)), W.T, a, b)
+        return RBM.from_parts(Binary(len(a)), Binary(len(b)), W.T, a, b)
 
 
 def log_z(weights: Weights, train: np.ndarray, n_steps: int = 3000) -> LogPartition:

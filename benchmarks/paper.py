@@ -16,7 +16,7 @@ from sklearn.base import clone
 
 from skipqn import CDRBM, HFRBM, IPQNRBM, IPRBM, diagnostics
 from skipqn._arrays.namespace import Place
-from skipqn._estimators.job import prepare
+from skipqn._estimators.preparation import prepare
 from skipqn._training.loop import train
 from skipqn.datasets import binary_states, make_dirichlet_binary
 from skipqn.metrics import kl_divergence
@@ -58,7 +58,7 @@ def trajectory(estimator, X: np.ndarray, marks: np.ndarray) -> list[tuple[float,
     estimator = clone(estimator).set_params(n_iter="auto", max_time=float(marks[-1]))
     start, points = time.perf_counter(), []
     job = prepare(estimator, X, None, resumes=False, is_stream=False)
-    for report in train(job.plan, job.state, job.random):
+    for report in train(job.problem, job.state, job.random):
         if (seconds := time.perf_counter() - start) >= marks[
             min(len(points), len(marks) - 1)
         ] or report.progress == 1:
@@ -207,7 +207,7 @@ def _first_sub_training(estimator, X: np.ndarray) -> tuple[float, Weights]:
     mean = (X.sum(axis=0) + 0.5) / (len(X) + 1)
     model = Weights(W.T, logit(mean) - W.sum(axis=1) / 2, -mean @ W).model().at(Place())
     state = replace(job.state, model=model, average=model, n_steps=100)  # past the warm-up
-    report, seconds = timed(next, train(job.plan, state, job.random))
+    report, seconds = timed(next, train(job.problem, state, job.random))
     return seconds, _weights(report.state.model)
 
 

@@ -17,8 +17,8 @@ from ._arrays.namespace import Array, Place
 from ._arrays.random import Random
 from ._arrays.sparse import dense
 from ._estimators.adapters import as_rbm
+from ._inference.ensemble import Ensemble, WeightedStates
 from ._inference.enumeration import Enumeration
-from ._inference.states import Ensemble, States
 from ._model.rbm import RBM
 from ._training import hf
 from ._training.preconditioner import EXACT_DAMPING, RANK, Moments, Preconditioner
@@ -53,7 +53,9 @@ def likelihood_hessian(estimator: Any, X: Any, *, ridge: float = 0.0) -> LinearO
         if rows.missing is not None:
             raise ValueError("likelihood_hessian needs rows with no missing cells.")
         v = dense(rows.v)
-        blocks.append(States(model, v, model.hidden_mean(v), np.full(len(v), 1 / X.shape[0])))
+        blocks.append(
+            WeightedStates(model, v, model.hidden_mean(v), np.full(len(v), 1 / X.shape[0]))
+        )
     hessian = hf.likelihood_hessian(ensemble.fisher, blocks)
     return _operator(model, lambda d: hessian(d)[1]() + ridge * d)
 

@@ -36,7 +36,7 @@ def random_model(kind, n_hidden=3, seed=0, scale=0.7):
         units, V, log_measure = Gaussian(2), np.c_[-(grid**2) / 2, grid], 2 * np.log(0.4)
     theta = scale * rng.normal(size=(units.size + 1, n_hidden + 1)) * free_entries(units, n_hidden)
     theta[: units.n_unlinked, -1] = rng.uniform(1, 2, units.n_unlinked)
-    return rbm.RBM(units, theta), V, log_measure
+    return rbm.RBM(units, Binary(n_hidden), theta), V, log_measure
 
 
 def free_entries(units, n_hidden):

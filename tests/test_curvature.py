@@ -9,11 +9,11 @@ from scipy.special import logsumexp
 
 from skipqn._arrays.namespace import Place
 from skipqn._arrays.random import Random
+from skipqn._inference.ensemble import Ensemble, WeightedStates
 from skipqn._inference.enumeration import Enumeration
-from skipqn._inference.states import Ensemble, States
 from skipqn._training import cg
 from skipqn._training.completion import Completion
-from skipqn._training.dataset import Block
+from skipqn._training.dataset import BatchPart
 from skipqn._training.hf import likelihood_hessian
 from skipqn._training.preconditioner import Moments, _Inverse
 from skipqn._training.prior import Prior
@@ -30,7 +30,7 @@ def problem(kind, seed, l1_ratio=0.0):
     model, V, _ = brute.random_model(kind, seed=seed)
     rng = np.random.default_rng(seed)
     X = V[rng.choice(len(V), 7, p=np.exp(-0.1 * (V**2).sum(1) - logsumexp(-0.1 * (V**2).sum(1))))]
-    batch = [Block(X, None, np.full(7, 1 / 7))]
+    batch = [BatchPart(X, None, np.full(7, 1 / 7))]
     data = Completion(keep_rows=True)(model, batch, None, None, score=False)[0]
     step = Step(data, Prior(2.0, l1_ratio, 7), lambda g: g, None, None, 11.0, 1.0, None)
     direction = rng.normal(size=model.theta.shape) * brute.free_entries(model.visible, 3)
@@ -61,7 +61,7 @@ def test_fisher_product_matches_dense_covariance(kind, hidden_given, seed):
     mean, F = brute.moments(log_p, brute.statistics(model, V))
     if kind == "gaussian" and not hidden_given:
         weights = np.exp(logsumexp(log_p, axis=1) - logsumexp(log_p))
-        ensemble = Ensemble([States(model, V, model.hidden_mean(V), weights)])
+        ensemble = Ensemble([WeightedStates(model, V, model.hidden_mean(V), weights)])
     else:
         ensemble = Enumeration(model, hidden_given).ensemble()[0]
     value, product = ensemble.fisher(D)

@@ -1,19 +1,53 @@
-"""Imports point down the list of layers only."""
+"""Imports point down the list of floors only."""
 
 import ast
+from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
 
 import skipqn
 
-LAYERS = ["_arrays", "_model", "_inference", "_training", "_estimators"]
+FLOORS = ["_arrays", "_model", "_inference", "_training", "_tables", "_estimators"]
 
 
-@pytest.mark.parametrize("layer", LAYERS[:-1])
-def test_a_layer_imports_nothing_above_it(layer):
-    forbidden = {*LAYERS[LAYERS.index(layer) + 1 :], "sklearn"}
-    for path in (Path(skipqn.__file__).parent / layer).glob("*.py"):
-        nodes = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
-        imported = {node.module.split(".")[0] for node in nodes if getattr(node, "module", None)}
-        assert not imported & forbidden, path
+def imports(source, package):
+    """Yield the full name of everything that the source imports, relatively or not."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def breaches(source, floor):
+    allowed = FLOORS[: FLOORS.index(floor) + 1]
+    for name in imports(source, f"skipqn.{floor}"):
+        top, _, rest = name.partition(".")
+        points_up = top == "skipqn" and rest.split(".")[0] not in allowed
+        # Tables may use scikit-learn's array helpers, but not its estimator protocol.
+        may_use_sklearn = floor == "_estimators" or (floor == "_tables" and "utils" in rest)
+        if points_up or (top == "sklearn" and not may_use_sklearn):
+            yield name
+
+
+@pytest.mark.parametrize("floor", FLOORS)
+def test_a_floor_imports_nothing_above_it(floor):
+    for path in (Path(skipqn.__file__).parent / floor).glob("*.py"):
+        assert not list(breaches(path.read_text(encoding="utf-8"), floor)), path
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "from .._training.loop import train",
+        "from .. import _training",
+        "from skipqn._tables import encoder",
+        "import skipqn._estimators.base",
+        "from skipqn import IPQNRBM",
+        "import sklearn",
+    ],
+)
+def test_every_form_of_upward_import_is_caught(line):
+    assert list(breaches(line, "_model"))

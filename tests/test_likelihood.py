@@ -12,8 +12,8 @@ from skipqn._arrays.namespace import Place
 from skipqn._estimators import fitted
 from skipqn._inference import missing, scores
 from skipqn._inference.annealing import bridge
-from skipqn._inference.chains import needs_flips
 from skipqn._inference.partition import annealed_log_z, exact_log_z
+from skipqn._inference.sampler import needs_flips
 from skipqn._model import rbm
 from skipqn._model.binary import Binary
 
@@ -39,7 +39,9 @@ def test_exact_log_z_by_matrix_products_never_overflows(scale, shape):
     S = brute.states(14)
     expected = logsumexp(S @ small + np.logaddexp(0, S @ across + large).sum(axis=1))
     assert_allclose(
-        exact_log_z(rbm.RBM.from_parts(Binary(len(a)), W, a, b)).value, expected, rtol=1e-11
+        exact_log_z(rbm.RBM.from_parts(Binary(len(a)), Binary(len(b)), W, a, b)).value,
+        expected,
+        rtol=1e-11,
     )
 
 
@@ -159,7 +161,7 @@ def test_pseudo_likelihood_matches_brute_force(kind):
     log_p, n = logsumexp(brute.log_joint(model.theta, V), axis=1), model.visible.n_units
     row, expected = np.argmin(np.abs(V - 1).sum(axis=1)), 0
     for unit in np.eye(n):
-        rest = model.visible.spread(unit[None])[0] == 0
+        rest = model.visible.per_entry(unit[None])[0] == 0
         expected += (
             log_p[row]
             - logsumexp(log_p[(V[:, rest] == V[row, rest]).all(axis=1)])
@@ -172,7 +174,7 @@ def test_pseudo_likelihood_matches_brute_force(kind):
 def test_posterior_given_part_of_a_row(kind, monkeypatch):
     model, V, log_measure = brute.random_model(kind)
     mask = np.eye(model.visible.n_units)[:1]
-    seen = model.visible.spread(mask)[0] == 0
+    seen = model.visible.per_entry(mask)[0] == 0
     row = V[np.argmin(np.abs(V - 1).sum(axis=1))]
     options = V[(V[:, seen] == row[seen]).all(axis=1)]
     log_p = brute.log_joint(model.theta, options)

@@ -6,7 +6,7 @@ from scipy.special import logsumexp
 
 from skipqn._arrays.namespace import Place
 from skipqn._arrays.random import Random
-from skipqn._inference import chains
+from skipqn._inference import sampler
 from skipqn._inference.enumeration import Enumeration
 from skipqn._inference.jumps import jump
 from skipqn._inference.missing import Incomplete
@@ -25,7 +25,7 @@ def exact_chains(model, V, size, seed):
         log_p.size, size, p=np.exp(log_p - logsumexp(log_p)).ravel()
     )
     v, h = np.unravel_index(cells, log_p.shape)
-    return chains.Chains(V[v], brute.states(model.hidden.size)[h])
+    return sampler.Chains(V[v], brute.states(model.hidden.size)[h])
 
 
 def drift(model, V, v, h=None):
@@ -60,7 +60,7 @@ def test_gibbs_and_exact_draws_do_not_drift(kind, seed):
     model, V, _ = brute.random_model(kind, seed=seed)
     random = Random(model.place, seed)
     assert (
-        drift(model, V, chains.gibbs(model, exact_chains(model, V, 20_000, seed).v, 3, random))
+        drift(model, V, sampler.gibbs(model, exact_chains(model, V, 20_000, seed).v, 3, random))
         < LIMIT
     )
     assert drift(model, V, Enumeration(model).sample(20_000, random)) < LIMIT
@@ -80,7 +80,7 @@ def test_jumps_do_not_drift_even_with_poor_centres(kind):
     centres = np.array([[1.0, 1, 1], [1, 0.5, 1], [0, 1, 1]])
     # Chains that share a pool are not independent, so each gets its own.
     moved = [
-        jump(model, chains.Chains(v[None], h[None]), centres, random)[0]
+        jump(model, sampler.Chains(v[None], h[None]), centres, random)[0]
         for v, h in zip(start.v, start.h, strict=True)
     ]
     v, h = np.vstack([c.v for c in moved]), np.vstack([c.h for c in moved])
@@ -93,7 +93,7 @@ def test_jumps_do_not_drift_even_with_poor_centres(kind):
 def test_draws_of_missing_cells_follow_the_conditional(kind, max_exact_hidden):
     model, V, _ = brute.random_model(kind)
     missing = np.eye(model.visible.n_units)[:1]
-    is_seen = model.visible.spread(missing)[0] == 0
+    is_seen = model.visible.per_entry(missing)[0] == 0
     row = V[np.argmin(np.abs(V - 1).sum(axis=1))]
     options = V[(V[:, is_seen] == row[is_seen]).all(axis=1)]
     mean, covariance = brute.moments(
@@ -118,5 +118,5 @@ def test_certain_events_are_certain():
 
 @kinds
 def test_flips_of_one_hidden_unit_do_not_drift(kind, monkeypatch):
-    monkeypatch.setattr(chains, "needs_flips", lambda model: True)
+    monkeypatch.setattr(sampler, "needs_flips", lambda model: True)
     assert flip_drift(kind, 0) < LIMIT

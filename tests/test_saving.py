@@ -41,7 +41,10 @@ def test_a_saved_model_holds_no_internal_class_and_carries_on_alike(RBM, visible
 
 
 def test_there_is_a_fixture_for_the_current_format():
-    assert FIXTURES[-1].stem == f"format-{IPQNRBM().__getstate__()['_format_version']}"
+    assert (
+        max(path.stem for path in FIXTURES)[:8]
+        == f"format-{IPQNRBM().__getstate__()['_format_version']}"
+    )
 
 
 @pytest.mark.parametrize("path", FIXTURES, ids=lambda path: path.stem)

@@ -7,8 +7,8 @@ from sklearn.neural_network import BernoulliRBM
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from .._tables import BinaryEncoder
 from .cd import CDRBM
-from .encoders import BinaryEncoder
 from .fitted import FittedRBM
 
 

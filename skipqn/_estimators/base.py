@@ -13,8 +13,8 @@ from .._training.loop import train
 from .._training.trainer import Trainer
 from . import memory, saving
 from .fitted import FittedRBM
-from .job import Job, prepare
 from .monitor import Monitor
+from .preparation import PreparedFit, prepare
 from .validation import check_parameters
 
 _MAX_HISTORY = 1000
@@ -71,7 +71,7 @@ class BaseRBM(CallbackSupportMixin, FittedRBM, metaclass=ABCMeta):
             context.call_on_fit_task_begin(**hook)
             # Overflow in a diverging fit is reported once, by the monitor.
             with self._progress_bar() as bar, np.errstate(all="ignore"):
-                steps, stop = train(job.plan, job.state, job.random), False
+                steps, stop = train(job.problem, job.state, job.random), False
                 while not stop:
                     task = context.subcontext("pass").call_on_fit_task_begin(**hook)
                     stop = monitor.follow(steps, bar)
@@ -88,25 +88,29 @@ class BaseRBM(CallbackSupportMixin, FittedRBM, metaclass=ABCMeta):
         context.call_on_fit_task_end(**hook, reconstruction_attributes={})
         return self
 
-    def _attributes(self, job: Job, monitor: Monitor, past: dict[str, Any]) -> dict[str, Any]:
+    def _attributes(
+        self, job: PreparedFit, monitor: Monitor, past: dict[str, Any]
+    ) -> dict[str, Any]:
         """Return every attribute of the estimator as fitted so far."""
-        plan, state, history = job.plan, monitor.state, monitor.history()
-        is_stream = plan.schedule.is_stream
+        problem, state, history = job.problem, monitor.state, monitor.history()
+        is_stream = problem.schedule.is_stream
         if is_stream and past:
             history["n_iter"] += past["n_iter_"]
             history["time"] += past["history_"]["time"][-1]
             thinning = 2 if len(past["history_"]["time"]) >= _MAX_HISTORY else 1
             history = {k: np.append(past["history_"][k][::thinning], v) for k, v in history.items()}
         return {
-            **job.encoder.attributes(state.average.at(job.home)),
+            **job.encoder.attributes(state.average.at(job.output)),
             **job.encoder.descriptions(),
-            "alpha_": plan.prior.alpha,
-            "l1_ratio_": plan.prior.l1_ratio,
+            "alpha_": problem.prior.alpha,
+            "l1_ratio_": problem.prior.l1_ratio,
             "n_iter_": int(history["n_iter"][-1]),
             "history_": history,
             "_seed": job.seed,
             "_n_draws": past.get("_n_draws", 0),
-            "_memory": memory.remember(state, plan.spread, plan.prior.n_rows, in_full=is_stream),
+            "_memory": memory.remember(
+                state, problem.summary, problem.prior.n_rows, in_full=is_stream
+            ),
             "_log_z_cache": {},
             "_encoder": job.encoder,
         }

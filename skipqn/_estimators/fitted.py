@@ -15,13 +15,13 @@ from sklearn.utils.validation import check_is_fitted
 from .._arrays.functions import blocks, sigmoid
 from .._arrays.namespace import Array, Place, namespace, to_numpy
 from .._arrays.sparse import dense, map_values
-from .._inference import chains, scores
+from .._inference import sampler, scores
 from .._inference.enumeration import Enumeration
 from .._inference.missing import Incomplete, Posterior
 from .._inference.partition import LogPartition, annealed_log_z, exact_log_z
 from .._model.rbm import RBM
-from .encoders.base import Rows, take_rows
-from .imputation import fill_array, fill_frame, incomplete_rows
+from .._tables.encoder import EncodedRows, take_rows
+from .._tables.filling import fill_array, fill_frame, incomplete_rows
 from .placement import PlacedModel
 from .validation import COUNT, check_argument, check_weights
 
@@ -53,11 +53,11 @@ class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, PlacedModel):
         -------
         H : array of shape (n_samples, n_components)
         """
-        X, home = self._read(X, "transform")
-        place = self._workplace(home)
+        X, output = self._read(X, "transform")
+        place = self._workplace(output)
         weights, bias = self._encoder.hidden_layer(self, place)
         skip, model = self._encoder.units.n_unlinked, None
-        out = home.xp.empty((X.shape[0], bias.shape[0]), dtype=home.dtype, device=home.device)
+        out = output.xp.empty((X.shape[0], bias.shape[0]), dtype=output.dtype, device=output.device)
         for where, rows in self._blocks(X, place):
             field = (rows.v[:, skip:] if skip else rows.v) @ weights
             field += bias
@@ -65,7 +65,7 @@ class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, PlacedModel):
             if rows.missing is not None:
                 model = model or self._model(place)
                 h = _where_incomplete(model, rows, h, lambda posterior: posterior.h)
-            out[where, :] = home.array(h)
+            out[where, :] = output.array(h)
         return out
 
     def inverse_transform(self, X: Any) -> Array:
@@ -87,10 +87,12 @@ class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, PlacedModel):
             raise ValueError(
                 f"X has {X.shape[1]} columns, but the model has {self._n_features_out} components."
             )
-        home = self._home(X, "inverse_transform")
-        model = self._model(self._workplace(home))
+        output = self._output_place(X, "inverse_transform")
+        model = self._model(self._workplace(output))
         parts = blocks(X.shape[0], model.visible.size)
-        return self._decoded((model.visible_mean(model.place.array(X[p, :])) for p in parts), home)
+        return self._decoded(
+            (model.visible_mean(model.place.array(X[p, :])) for p in parts), output
+        )
 
     def score_samples(self, X: Any) -> Array:
         """Return the normalised log-likelihood of each row, in nats.
@@ -108,11 +110,11 @@ class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, PlacedModel):
         log_likelihood : array of shape (n_samples,)
         """
 
-        def score(model: RBM, rows: Rows) -> Array:
+        def score(model: RBM, rows: EncodedRows) -> Array:
             xp, value = model.place.xp, _log_observed(model, rows) - log_z().value
             noise = map_values(model.visible.row_variance, rows.v)
             if rows.missing is not None:
-                noise = noise * (1 - model.visible.spread(rows.missing))
+                noise = noise * (1 - model.visible.per_entry(rows.missing))
                 value = xp.where(xp.all(rows.missing > 0, axis=1), xp.zeros_like(value), value)
             return value + scores.draw_correction(model, rows.v, noise)
 
@@ -134,7 +136,7 @@ class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, PlacedModel):
         Missing cells are left out of the sum, and stand at their conditional means.
         """
 
-        def score(model: RBM, rows: Rows) -> Array:
+        def score(model: RBM, rows: EncodedRows) -> Array:
             v = _where_incomplete(model, rows, dense(rows.v), lambda posterior: posterior.v)
             return scores.pseudo_likelihood(model, v, rows.missing, range(model.visible.n_units))
 
@@ -180,14 +182,14 @@ class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, PlacedModel):
         """
         check_is_fitted(self)
         check_argument("n_samples", n_samples, [COUNT])
-        home = Place.of(self.components_)
-        place = self._workplace(home)
+        output = Place.of(self.components_)
+        place = self._workplace(output)
         if (enumeration := Enumeration(self._model(place.double))).is_feasible:
             v = enumeration.sample(n_samples, self._random(place.double))
         else:
             model = self._model(place.single)
-            v = chains.sample(model, self._starts(model), n_samples, self._random(place.single))
-        return self._decoded([v], home)
+            v = sampler.sample(model, self._starts(model), n_samples, self._random(place.single))
+        return self._decoded([v], output)
 
     def gibbs(self, v: Any, n_steps: int = 1) -> Array:
         """Take Gibbs steps from the rows of `v`. Each call gives new draws.
@@ -196,17 +198,17 @@ class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, PlacedModel):
         -------
         v_new : array of shape (n_samples, n_features)
         """
-        X, home = self._read(v, "gibbs")
+        X, output = self._read(v, "gibbs")
         check_argument("n_steps", n_steps, [COUNT])
-        model = self._model(self._workplace(home).single)
+        model = self._model(self._workplace(output).single)
         random = self._random(model.place)
 
-        def move(rows: Rows) -> Array:
+        def move(rows: EncodedRows) -> Array:
             start = _where_incomplete(model, rows, rows.v, lambda posterior: posterior.v)
-            return chains.gibbs(model, start, n_steps, random)
+            return sampler.gibbs(model, start, n_steps, random)
 
         parts = self._blocks(X, model.place, keeps_sparse=False)
-        return self._decoded((move(rows) for _, rows in parts), home)
+        return self._decoded((move(rows) for _, rows in parts), output)
 
     def impute(self, X: Any, *, draw: bool = False) -> Any:
         """Fill each missing cell from the model, given the rest of its row.
@@ -223,7 +225,7 @@ class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, PlacedModel):
         X_filled : of the type and shape of `X`
             A copy, in which observed cells are unchanged.
         """
-        numbers, home = self._read(X, "impute")
+        numbers, output = self._read(X, "impute")
         if sparse.issparse(X) and not isinstance(X, sparse.csr_array):
             return type(X)(self.impute(sparse.csr_array(X), draw=draw))
         is_frame = nw.dependencies.is_into_dataframe(X)
@@ -232,16 +234,18 @@ class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, PlacedModel):
         if not len(index):
             return nw.from_native(X).clone().to_native() if is_frame else copy.deepcopy(X)
         numbers = dense(take_rows(numbers, index))
-        model = self._model(self._workplace(home).single if draw else self._workplace(home))
+        model = self._model(self._workplace(output).single if draw else self._workplace(output))
         random = self._random(model.place) if draw else None
 
-        def fill(rows: Rows) -> Array:
+        def fill(rows: EncodedRows) -> Array:
             incomplete = Incomplete(model, rows.v, rows.missing)
             return (
                 incomplete.draw(random, _IMPUTATION_SWEEPS) if random else incomplete.posterior().v
             )
 
-        values = self._decoded((fill(rows) for _, rows in self._blocks(numbers, model.place)), home)
+        values = self._decoded(
+            (fill(rows) for _, rows in self._blocks(numbers, model.place)), output
+        )
         missing = namespace(numbers).isnan(numbers)
         if is_frame:
             return fill_frame(X, index, missing, values, are_labels=self.visible == "categorical")
@@ -249,7 +253,7 @@ class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, PlacedModel):
 
 
 def _where_incomplete(
-    model: RBM, rows: Rows, complete: Array, pick: Callable[[Posterior], Array]
+    model: RBM, rows: EncodedRows, complete: Array, pick: Callable[[Posterior], Array]
 ) -> Array:
     """Replace the results `complete` in the rows that have missing cells."""
     if rows.missing is None:
@@ -263,5 +267,5 @@ def _where_incomplete(
     return xp.take(xp.concat([complete, pick(subset.posterior())]), source, axis=0)
 
 
-def _log_observed(model: RBM, rows: Rows) -> Array:
+def _log_observed(model: RBM, rows: EncodedRows) -> Array:
     return _where_incomplete(model, rows, model.log_visible(rows.v), lambda p: p.log_observed)

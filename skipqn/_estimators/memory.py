@@ -7,12 +7,12 @@ import numpy as np
 
 from .._arrays.namespace import to_numpy
 from .._arrays.random import Random
-from .._inference.chains import Chains
+from .._inference.sampler import Chains
+from .._model.layer import Layer
 from .._model.rbm import RBM
-from .._model.units import Units
 from .._training.preconditioner import Moments
-from .._training.spread import Spread
-from .._training.state import State
+from .._training.state import TrainingState
+from .._training.summary import Summary
 
 Memory = dict[str, Any]
 _KEPT_CHAINS = 256
@@ -21,7 +21,7 @@ _LAYERS = "visible_moments", "hidden_moments"
 _NEW_ENTRY_GAP = 1.0
 
 
-def remember(state: State, spread: Spread, n_rows: float, *, in_full: bool) -> Memory:
+def remember(state: TrainingState, summary: Summary, n_rows: float, *, in_full: bool) -> Memory:
     """Keep the totals. `in_full` also keeps what spares a stream's next chunk a cold start."""
     memory = {
         "hidden": to_numpy(state.chains.h)[:_KEPT_CHAINS] > 0.5,
@@ -29,17 +29,17 @@ def remember(state: State, spread: Spread, n_rows: float, *, in_full: bool) -> M
         "n_steps": state.n_steps,
         "rows_drawn": state.rows_drawn,
         "n_rows": n_rows,
-        "spread": asdict(spread),
+        "spread": asdict(summary),
     }
     if in_full:
         memory["lead"] = to_numpy(state.model.theta - state.average.theta)
-        memory["control"] = None if state.control is None else float(state.control)
+        memory["control"] = None if state.step_scale is None else float(state.step_scale)
         for name, moments in zip(_LAYERS, state.moments or (), strict=False):
             memory[name] = {key: to_numpy(value) for key, value in vars(moments).items()}
     return memory
 
 
-def resume(memory: Memory, average: RBM, random: Random) -> State:
+def resume(memory: Memory, average: RBM, random: Random) -> TrainingState:
     place = random.place
     model = average.moved(place.array(memory["lead"])) if "lead" in memory else average
     moments = [
@@ -47,7 +47,7 @@ def resume(memory: Memory, average: RBM, random: Random) -> State:
         for name in _LAYERS
         if name in memory
     ]
-    return State(
+    return TrainingState(
         model,
         average,
         Chains.from_hidden(model, place.array(memory["hidden"]), random),
@@ -59,14 +59,14 @@ def resume(memory: Memory, average: RBM, random: Random) -> State:
     )
 
 
-def grown(memory: Memory, model: RBM, units: Units, entries: np.ndarray) -> tuple[Memory, RBM]:
+def grown(memory: Memory, model: RBM, units: Layer, entries: np.ndarray) -> tuple[Memory, RBM]:
     """Make room for new entries of the statistic. The old ones move to `entries`."""
-    old, spread = to_numpy(model.theta), memory["spread"]
+    old, summary = to_numpy(model.theta), memory["spread"]
     theta = np.zeros((units.size + 1, old.shape[1]), old.dtype)
     theta[:-1, -1] = old[:-1, -1].min() - _NEW_ENTRY_GAP
     theta[entries], theta[-1] = old[:-1], old[-1]
-    count, mean = np.full(units.size, spread["count"].max()), np.zeros(units.size)
-    count[entries], mean[entries] = spread["count"], spread["mean"]
+    count, mean = np.full(units.size, summary["count"].max()), np.zeros(units.size)
+    count[entries], mean[entries] = summary["count"], summary["mean"]
     memory = {key: value for key, value in memory.items() if key not in ("lead", *_LAYERS)}
-    memory["spread"] = spread | {"count": count, "mean": mean}
-    return memory, RBM(units, model.place.array(theta))
+    memory["spread"] = summary | {"count": count, "mean": mean}
+    return memory, RBM(units, model.hidden, model.place.array(theta))

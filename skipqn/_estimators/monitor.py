@@ -12,8 +12,8 @@ from .._inference import scores
 from .._model.rbm import RBM
 from .._training.completion import draw_states
 from .._training.loop import Report
-from .._training.state import State
-from .job import Job
+from .._training.state import TrainingState
+from .preparation import PreparedFit
 
 _PROBE_ROWS, _VALIDATION_ROWS, _VALIDATION_COLUMNS = 128, 1000, 64
 _MAX_RECORDS = 200
@@ -29,8 +29,12 @@ class Monitor:
     latest : Report or None
     """
 
-    def __init__(self, job: Job, patience: int) -> None:
-        self._data, self._schedule, self._patience = job.plan.data, job.plan.schedule, patience
+    def __init__(self, job: PreparedFit, patience: int) -> None:
+        self._data, self._schedule, self._patience = (
+            job.problem.data,
+            job.problem.schedule,
+            patience,
+        )
         self._probe = self._data.head(_PROBE_ROWS)
         self._validation = job.held_out.head(_VALIDATION_ROWS) if job.held_out else None
         columns = job.random.host.permutation(self._data.units.n_units)
@@ -46,7 +50,7 @@ class Monitor:
         return self._progress == 1 or self._n_worse >= self._patience
 
     @property
-    def state(self) -> State:
+    def state(self) -> TrainingState:
         """The latest state or, once a fit with validation rows is over, the best."""
         report = self._best if self._best and self._is_over else self.latest
         assert report is not None

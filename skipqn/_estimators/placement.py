@@ -14,8 +14,8 @@ from .._arrays.namespace import Array, Place
 from .._arrays.random import Random
 from .._inference.partition import LogPartition
 from .._model.rbm import RBM
-from .encoders import Encoder
-from .encoders.base import Rows, contains_nan
+from .._tables import Encoder
+from .._tables.encoder import EncodedRows, contains_nan
 
 
 class PlacedModel(BaseEstimator):
@@ -53,30 +53,30 @@ class PlacedModel(BaseEstimator):
         if not self.__sklearn_is_fitted__():  # the full check takes as long as one row's product
             check_is_fitted(self)
         X = self._encoder.validate(self, X, reset=False)
-        return self._encoder.numbers(X), self._home(X, method)
+        return self._encoder.numbers(X), self._output_place(X, method)
 
-    def _home(self, X: Any, method: str) -> Place:
-        home, fitted = result_place(X), Place.of(self.components_)
-        if fitted.xp is not np and (home.xp, home.device) != (fitted.xp, fitted.device):
+    def _output_place(self, X: Any, method: str) -> Place:
+        output, fitted = result_place(X), Place.of(self.components_)
+        if fitted.xp is not np and (output.xp, output.device) != (fitted.xp, fitted.device):
             raise ValueError(
                 f"Inputs passed to {type(self).__name__}.{method}() must use the same namespace "
                 "and the same device as those passed to fit()."
             )
-        return home
+        return output
 
-    def _workplace(self, home: Place) -> Place:
+    def _workplace(self, output: Place) -> Place:
         """Return where to compute. A model stays usable on a machine that lacks its device."""
         if self.device is None:
-            return home
+            return output
         try:
             place = Place.named(self.device)
         except ValueError:
-            return home
-        return place.single if home.dtype == home.xp.float32 else place.double
+            return output
+        return place.single if output.dtype == output.xp.float32 else place.double
 
     def _blocks(
         self, X: Array, place: Place, *, keeps_sparse: bool = True
-    ) -> Iterator[tuple[slice, Rows]]:
+    ) -> Iterator[tuple[slice, EncodedRows]]:
         width = self._encoder.units.size
         if (
             keeps_sparse
@@ -93,16 +93,23 @@ class PlacedModel(BaseEstimator):
             )
 
     def _per_row(
-        self, X: Any, method: str, score: Callable[[RBM, Rows], Array], *, keeps_sparse: bool = True
+        self,
+        X: Any,
+        method: str,
+        score: Callable[[RBM, EncodedRows], Array],
+        *,
+        keeps_sparse: bool = True,
     ) -> Array:
-        X, home = self._read(X, method)
-        model = self._model(self._workplace(home).double)
+        X, output = self._read(X, method)
+        model = self._model(self._workplace(output).double)
         parts = self._blocks(X, model.place, keeps_sparse=keeps_sparse)
-        return home.array(model.place.xp.concat([score(model, r) + r.log_offset for _, r in parts]))
+        return output.array(
+            model.place.xp.concat([score(model, r) + r.log_offset for _, r in parts])
+        )
 
-    def _decoded(self, parts: Iterable[Array], home: Place) -> Array:
-        exact = (self._encoder.decode(home.double.array(v)) for v in parts)
-        return self._encoder.labels(home.xp.concat([home.array(values) for values in exact]))
+    def _decoded(self, parts: Iterable[Array], output: Place) -> Array:
+        exact = (self._encoder.decode(output.double.array(v)) for v in parts)
+        return self._encoder.labels(output.xp.concat([output.array(values) for values in exact]))
 
 
 def result_place(X: Any) -> Place:

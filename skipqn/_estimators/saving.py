@@ -6,7 +6,7 @@ from typing import Any
 import array_api_compat
 
 from .._arrays.namespace import to_numpy
-from .encoders import ENCODERS
+from .._tables import ENCODERS
 
 FORMAT_VERSION = 1
 

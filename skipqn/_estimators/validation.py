@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from .._arrays.namespace import to_numpy
-from .encoders import ENCODERS
+from .._tables import ENCODERS
 
 
 class _Number(NamedTuple):

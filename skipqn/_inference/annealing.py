@@ -11,7 +11,7 @@ from scipy.special import expit, log_expit, logsumexp
 from .._arrays.namespace import Array, to_numpy
 from .._arrays.random import Random
 from .._model.rbm import RBM
-from .chains import Chains, Flip, move_visible
+from .sampler import Chains, Flip, move_visible
 
 
 @dataclass(frozen=True, eq=False)

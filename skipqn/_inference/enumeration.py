@@ -8,16 +8,16 @@ import numpy as np
 from .._arrays.functions import blocks, logsumexp, softmax
 from .._arrays.namespace import Array, Place
 from .._arrays.random import Random
+from .._model.layer import Layer
 from .._model.rbm import RBM
-from .._model.units import Units
-from .states import Ensemble, States
+from .ensemble import Ensemble, WeightedStates
 
 MAX_STATES = 2**20
 # Training holds the other layer's mean for every state.
 MAX_TRAINING_CELLS = 2**27
 
 
-def list_states(units: Units, index: Array, place: Place) -> Array:
+def list_states(units: Layer, index: Array, place: Place) -> Array:
     """Return the states with these numbers. The first unit changes fastest."""
     assert units.counts is not None
     strides = place.move(np.cumprod(units.counts) // units.counts)
@@ -27,8 +27,8 @@ def list_states(units: Units, index: Array, place: Place) -> Array:
 class Enumeration:
     """One layer of `model`: by default, the one that has fewer states."""
 
-    units: Units
-    other: Units
+    units: Layer
+    other: Layer
 
     def __init__(self, model: RBM, hidden_given: bool | None = None) -> None:
         if hidden_given is None:
@@ -88,7 +88,7 @@ class Enumeration:
         for rows in blocks(self.n_states, self.other.size):
             given = self._states(self.model.place.arange(rows.start, rows.stop))
             other = self.other.mean(self._field(given))
-            parts.append(States(self.model, given, other, weights[rows], self.hidden_given))
+            parts.append(WeightedStates(self.model, given, other, weights[rows], self.hidden_given))
         return Ensemble(parts), logsumexp(log_p)
 
     def sample(self, n_samples: int, random: Random) -> Array:

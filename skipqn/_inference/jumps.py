@@ -10,7 +10,7 @@ from .._arrays.functions import as_type_of, logsumexp
 from .._arrays.namespace import Array
 from .._arrays.random import Random
 from .._model.rbm import RBM
-from .chains import Chains
+from .sampler import Chains
 
 # With longer lists, one lucky draw would capture many chains.
 N_OFFERS = 4

@@ -38,7 +38,7 @@ class Incomplete:
 
     def __init__(self, model: RBM, v: Array, missing: Array) -> None:
         self.model, self.guess, self.missing = model, v, missing
-        self.mask = model.visible.spread(missing)
+        self.mask = model.visible.per_entry(missing)
         self.observed = v - v * self.mask
 
     def _fill(self, values: Array) -> Array:

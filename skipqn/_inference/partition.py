@@ -12,9 +12,9 @@ from .._arrays.namespace import Array, to_numpy
 from .._arrays.random import Random
 from .._model.rbm import RBM
 from .annealing import Base, anneal, bridge, log_mean
-from .chains import Chains, cycle
 from .enumeration import Enumeration
 from .modes import climb, search_starts
+from .sampler import Chains, cycle
 
 N_CHAINS = 48
 _MAX_MODES, _NEGLIGIBLE, _BLUR = 4, 15.0, 0.004

@@ -47,5 +47,5 @@ def reconstruction(model: RBM, v: Array, missing: Array | None) -> Array:
     field = model.visible_field(model.hidden_mean(v))
     normalizers = model.visible.log_normalizers(field)
     if missing is not None:
-        v, normalizers = v * (1 - model.visible.spread(missing)), normalizers * (1 - missing)
+        v, normalizers = v * (1 - model.visible.per_entry(missing)), normalizers * (1 - missing)
     return xp.vecdot(v, field) - xp.sum(normalizers, axis=1)

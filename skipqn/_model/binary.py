@@ -7,14 +7,14 @@ import numpy as np
 from .._arrays.functions import as_type_of, blocks, overwrite, sigmoid, softplus
 from .._arrays.namespace import Array, Place, namespace, to_numpy
 from .._arrays.random import Random
-from .units import Units
+from .layer import Layer
 
 _GROUP = 4
 _SUBSETS = (np.arange(2**_GROUP)[:, None] >> np.arange(_GROUP)) & 1
 _MAX_EXPONENT = 700.0  # of a float64
 
 
-class Binary(Units):
+class Binary(Layer):
     """Bernoulli units. The statistic is the value itself."""
 
     def __init__(self, n_units: int) -> None:
@@ -58,7 +58,7 @@ class Binary(Units):
     def neutral(self, place: Place) -> Array:
         return place.full((1, self.size), 0.5)
 
-    def spread(self, per_unit: Array) -> Array:
+    def per_entry(self, per_unit: Array) -> Array:
         return per_unit
 
     def alternatives(self, unit: int, theta: Array) -> tuple[list[int], Array, float]:

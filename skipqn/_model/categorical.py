@@ -7,10 +7,10 @@ import numpy as np
 from .._arrays.functions import as_type_of, logsumexp, softmax
 from .._arrays.namespace import Array, Place, namespace
 from .._arrays.random import Random
-from .units import Units
+from .layer import Layer
 
 
-class Categorical(Units):
+class Categorical(Layer):
     """Softmax units, each with its own number of values. The statistic is one-hot."""
 
     counts: np.ndarray
@@ -70,7 +70,7 @@ class Categorical(Units):
     def covariance(self, mean: Array) -> Callable[[Array], Array]:
         def multiply(z: Array) -> Array:
             sums = [namespace(z).sum(part, axis=1) for part in self._split(mean * z)]
-            return mean * (z - self.spread(self._join(sums, "units_from_blocks")))
+            return mean * (z - self.per_entry(self._join(sums, "units_from_blocks")))
 
         return multiply
 
@@ -91,7 +91,7 @@ class Categorical(Units):
     def statistic(self, values: Array) -> Array:
         """Return the one-hot form of codes. A code that is out of range gives zeros."""
         codes = as_type_of(self._index("code_of_entry", Place.of(values)), values)
-        return as_type_of(self.spread(values) == codes, values)
+        return as_type_of(self.per_entry(values) == codes, values)
 
     def neutral(self, place: Place) -> Array:
         return 1 / place.array(self._index("count_of_entry", place))[None, :]
@@ -101,7 +101,7 @@ class Categorical(Units):
         codes = [namespace(mean).argmax(part, axis=1) for part in self._split(mean)]
         return as_type_of(self._join(codes, "units_from_blocks"), mean)
 
-    def spread(self, per_unit: Array) -> Array:
+    def per_entry(self, per_unit: Array) -> Array:
         return self._take(per_unit, "unit_of_entry")
 
     def alternatives(self, unit: int, theta: Array) -> tuple[list[int], Array, float]:

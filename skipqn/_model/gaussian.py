@@ -6,13 +6,13 @@ from collections.abc import Callable
 from .._arrays.functions import at_least, at_most
 from .._arrays.namespace import Array, Place, namespace
 from .._arrays.random import Random
-from .units import Units
+from .layer import Layer
 
 # For columns of variance 1. The cap bounds the likelihood of constant columns.
 MIN_PRECISION, MAX_PRECISION = 0.1, 1000.0
 
 
-class Gaussian(Units):
+class Gaussian(Layer):
     """Normal units. The statistic is (-v² / 2, v), and the field is (1, mean) / variance."""
 
     def __init__(self, n_units: int) -> None:
@@ -63,7 +63,7 @@ class Gaussian(Units):
         shape = (1, self.n_units)
         return place.xp.concat([place.full(shape, -0.5), place.full(shape, 0.0)], axis=1)
 
-    def spread(self, per_unit: Array) -> Array:
+    def per_entry(self, per_unit: Array) -> Array:
         return namespace(per_unit).concat([per_unit, per_unit], axis=1)
 
     def alternatives(self, unit: int, theta: Array) -> tuple[list[int], Array, float]:

@@ -5,8 +5,7 @@ from functools import cached_property
 
 from .._arrays.functions import matmul
 from .._arrays.namespace import Array, Place, namespace
-from .binary import Binary
-from .units import Units
+from .layer import Layer
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,27 +14,24 @@ class RBM:
 
     Attributes
     ----------
-    visible : Units
+    visible, hidden : Layer
     theta : array of shape (visible.size + 1, n_hidden + 1)
         Weights, with the visible biases as a last column and the hidden biases as a last row.
         The corner and the weights of unlinked entries are zero. It is never changed in place.
     """
 
-    visible: Units
+    visible: Layer
+    hidden: Layer
     theta: Array
 
     @classmethod
     def from_parts(
-        cls, visible: Units, weights: Array, visible_bias: Array, hidden_bias: Array
+        cls, visible: Layer, hidden: Layer, weights: Array, visible_bias: Array, hidden_bias: Array
     ) -> "RBM":
         xp = namespace(weights)
         last_row = xp.concat([hidden_bias, Place.of(weights).full(1, 0.0)])
         top = xp.concat([weights, visible_bias[:, None]], axis=1)
-        return cls(visible, xp.concat([top, last_row[None, :]]))
-
-    @cached_property
-    def hidden(self) -> Binary:
-        return Binary(self.theta.shape[1] - 1)
+        return cls(visible, hidden, xp.concat([top, last_row[None, :]]))
 
     @property
     def place(self) -> Place:
@@ -54,10 +50,10 @@ class RBM:
         return self.theta[-1, :-1]
 
     def at(self, place: Place) -> "RBM":
-        return RBM(self.visible, place.array(self.theta))
+        return RBM(self.visible, self.hidden, place.array(self.theta))
 
     def moved(self, step: Array) -> "RBM":
-        return RBM(self.visible, self.visible.constrain(self.theta + step))
+        return RBM(self.visible, self.hidden, self.visible.constrain(self.theta + step))
 
     def hidden_field(self, v: Array) -> Array:
         """Return the field on the hidden layer. `v` may be sparse."""

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from .._arrays.functions import at_least, at_most, inner
 from .._arrays.namespace import Array
 from .._arrays.random import Random
+from .._inference.ensemble import WeightedStates
 from .._inference.missing import Incomplete
-from .._inference.states import States
 from .._model.rbm import RBM
-from .dataset import Block
+from .dataset import BatchPart
 
 _CLAMPED_SWEEPS = 2
 _MAX_EXACT_HIDDEN = 8
@@ -24,14 +24,14 @@ class Completed:
     ----------
     mean : array of the shape of Θ
         T̄, the mean statistic.
-    blocks : list of States
+    blocks : list of WeightedStates
         The completed rows: all blocks if the trainer asked for them, else the first.
     log_visible : scalar
         Mean of log p(v) + log Z, if it was asked for.
     """
 
     mean: Array
-    blocks: list[States]
+    blocks: list[WeightedStates]
     log_visible: Array
 
 
@@ -57,7 +57,13 @@ class Completion:
         return not self.sample and self.sparsity is None
 
     def __call__(
-        self, model: RBM, batch: Iterable[Block], activity: Array, random: Random, *, score: bool
+        self,
+        model: RBM,
+        batch: Iterable[BatchPart],
+        activity: Array,
+        random: Random,
+        *,
+        score: bool,
     ) -> tuple[Completed, Array]:
         """Complete the batch. Also return the hidden units' mean before any shift."""
         mean, log_visible, use, kept = None, 0.0, 0.0, []  # type: ignore[var-annotated]
@@ -70,7 +76,7 @@ class Completion:
             if self.sparsity is not None:
                 now = model.hidden.field(at_most(at_least(activity, 1e-3), 1 - 1e-3))
                 h = model.hidden.mean(field + (math.log(self.sparsity / (1 - self.sparsity)) - now))
-            states = States(
+            states = WeightedStates(
                 model, block.v, random.bernoulli(h) if self.sample else h, block.weights
             )
             mean = states.weighted_sum() if mean is None else mean + states.weighted_sum()
@@ -79,10 +85,10 @@ class Completion:
         return Completed(mean, kept, log_visible), use
 
 
-def draw_states(model: RBM, batch: Iterable[Block], random: Random) -> Iterator[Block]:
+def draw_states(model: RBM, batch: Iterable[BatchPart], random: Random) -> Iterator[BatchPart]:
     """Turn probabilities and missing cells into states of the visible layer."""
     for v, missing, weights in batch:
         v = model.visible.realize(v, random)
         if missing is not None:
             v = Incomplete(model, v, missing).draw(random, _CLAMPED_SWEEPS, _MAX_EXACT_HIDDEN)
-        yield Block(v, None, weights)
+        yield BatchPart(v, None, weights)

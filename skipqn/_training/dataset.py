@@ -10,8 +10,8 @@ import numpy as np
 from .._arrays.functions import as_type_of, blocks, overwrite
 from .._arrays.namespace import Array, Place, namespace, to_numpy
 from .._arrays.sparse import dense, map_values
-from .._model.units import Units
-from .spread import Spread
+from .._model.layer import Layer
+from .summary import Summary
 
 # Training reads values on this grid, so that rounding in the input's units cannot change a fit.
 _GRID = 2.0**14
@@ -22,7 +22,7 @@ Reader = Callable[[Array], tuple[Array, Array | None]]
 """Maps row numbers to the rows' statistics, perhaps sparse, and their mask of missing cells."""
 
 
-class Block(NamedTuple):
+class BatchPart(NamedTuple):
     """Rows of a batch. The weights of all its blocks sum to 1."""
 
     v: Array
@@ -44,20 +44,20 @@ class Dataset:
     ----------
     index, counts : ndarray of shape (n_distinct,)
         The number of each distinct row, and its total weight.
-    spread : Spread
+    summary : Summary
     has_missing : bool
     """
 
     read: Reader
-    units: Units
+    units: Layer
     place: Place
     index: np.ndarray
     counts: np.ndarray
-    spread: Spread
+    summary: Summary
     has_missing: bool
 
     @classmethod
-    def scan(cls, read: Reader, units: Units, place: Place, weights: np.ndarray) -> "Dataset":
+    def scan(cls, read: Reader, units: Layer, place: Place, weights: np.ndarray) -> "Dataset":
         """Drop rows that have no weight or no observed cell, and merge equal ones."""
         double, xp = place.double, place.xp
         index = np.flatnonzero(weights)
@@ -69,7 +69,7 @@ class Dataset:
             v = map_values(lambda x: double.array(_on_grid(x)), v)
             key, w = v @ multipliers, double.array(weights[index[rows]])
             if missing is not None:
-                mask = double.array(units.spread(missing))
+                mask = double.array(units.per_entry(missing))
                 v = v * (1 - mask)
                 key = (v - (1 + 1 / _GRID) * mask) @ multipliers
                 is_empty[rows] = to_numpy(xp.all(missing > 0, axis=1))
@@ -78,14 +78,14 @@ class Dataset:
             sums[1, :] += w @ map_values(xp.square, v)
             keys.append(to_numpy(key))
         first, second, absent = to_numpy(sums)
-        spread = Spread.of(units, float(weights.sum()) - absent, first, second)
+        summary = Summary.of(units, float(weights.sum()) - absent, first, second)
         kept = is_empty if is_empty.all() else ~is_empty
         has_missing = bool(absent.max() > weights[index[~kept]].sum() * (1 + 1e-12))
         mixer = np.array([1, 2**21 + 1, 2**43 + 1])
         hashes = (np.concatenate(keys)[kept] * _GRID).astype(np.int64) @ mixer
         _, distinct, group = np.unique(hashes, return_index=True, return_inverse=True)
         counts = np.bincount(group, weights[index[kept]])
-        return cls(read, units, place, index[kept][distinct], counts, spread, has_missing)
+        return cls(read, units, place, index[kept][distinct], counts, summary, has_missing)
 
     @cached_property
     def total(self) -> float:
@@ -99,7 +99,7 @@ class Dataset:
     @property
     def is_random(self) -> bool:
         """Whether states are drawn from the rows, and differ each time."""
-        return self.has_missing or self.spread.draw_variance > 1e-6
+        return self.has_missing or self.summary.draw_variance > 1e-6
 
     def split(self, fraction: float, rng: np.random.Generator) -> tuple["Dataset", "Dataset"]:
         """Hold out about `fraction` of the weight. Copies of a row may fall on both sides."""
@@ -116,7 +116,7 @@ class Dataset:
     def _reweighted(self, counts: np.ndarray) -> "Dataset":
         return replace(self, index=self.index[counts > 0], counts=counts[counts > 0])
 
-    def head(self, size: int) -> Block:
+    def head(self, size: int) -> BatchPart:
         """Return at most `size` rows, always the same ones, spread over the weight."""
         positions = np.arange(len(self.index))
         counts = self.counts
@@ -130,39 +130,39 @@ class Dataset:
         points = (np.arange(size) + offset) * (self.total / size)
         return np.searchsorted(np.cumsum(self.counts)[:-1], points, side="right")
 
-    def _block(self, index: Array, weights: Array) -> Block:
+    def _block(self, index: Array, weights: Array) -> BatchPart:
         v, missing = self.read(index)
         v = as_type_of(dense(v), weights)
         is_binary = self.units.counts is not None and not self.is_random
         missing = as_type_of(missing, weights) if self.has_missing else None
-        return Block(v if is_binary else _on_grid(v), missing, weights)
+        return BatchPart(v if is_binary else _on_grid(v), missing, weights)
 
     @cached_property
     def _everything(self) -> tuple[Array, Array]:
         return self.place.move(self.index), self.place.array(self.counts / self.total)
 
     @cached_property
-    def _cache(self) -> Block | None:
+    def _cache(self) -> BatchPart | None:
         """A small set's rows, read once. Rows of a DataFrame are slow to gather."""
         is_small = len(self.index) * self.units.size <= _MAX_CACHED_CELLS
         return self._block(*self._everything) if is_small else None
 
-    def _split_up(self, index: Array, weights: Array) -> Iterator[Block]:
+    def _split_up(self, index: Array, weights: Array) -> Iterator[BatchPart]:
         for rows in blocks(index.shape[0], self.units.size, 2**22):
             yield self._block(index[rows], weights[rows])
 
-    def whole(self) -> Iterator[Block]:
+    def whole(self) -> Iterator[BatchPart]:
         """Return all rows as one batch."""
         return self._split_up(*self._everything) if self._cache is None else iter([self._cache])
 
-    def batch(self, positions: Array) -> Iterator[Block]:
+    def batch(self, positions: Array) -> Iterator[BatchPart]:
         """Return the distinct rows at these positions, with equal weights."""
         xp = self.place.xp
         weights = self.place.full(positions.shape[0], 1 / positions.shape[0])
         if self._cache is None:
             return self._split_up(xp.take(self._everything[0], positions), weights)
         v, missing = (x if x is None else xp.take(x, positions, axis=0) for x in self._cache[:2])
-        return iter([Block(v, missing, weights)])
+        return iter([BatchPart(v, missing, weights)])
 
     def shuffled_pass(self, rng: np.random.Generator) -> np.ndarray:
         return rng.permutation(self._systematic(self.pass_length, rng.random()))
@@ -175,7 +175,7 @@ class RowStream:
         self._data, self._rng = data, rng
         self._queue = data.place.arange(0, 0)
 
-    def take(self, size: int) -> Iterator[Block]:
+    def take(self, size: int) -> Iterator[BatchPart]:
         while self._queue.shape[0] < size:
             more = self._data.place.move(self._data.shuffled_pass(self._rng))
             self._queue = namespace(more).concat([self._queue, more])

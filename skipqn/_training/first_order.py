@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 from .._arrays.functions import at_least, at_most, inner
 from .._arrays.namespace import Array
-from .._inference.chains import Chains
-from .._inference.states import total
+from .._inference.ensemble import total
+from .._inference.sampler import Chains
 from .._model.rbm import RBM
-from .state import State
+from .state import TrainingState
 from .trainer import Step, Trainer
 
 
@@ -29,7 +29,7 @@ class FirstOrder(Trainer):
     def keeps_chains(self) -> bool:
         return self.persistent
 
-    def advance(self, state: State, step: Step) -> State:
+    def advance(self, state: TrainingState, step: Step) -> TrainingState:
         for _ in range(self.max_sub_iter):
             model = state.model
             if self.persistent or step.enumerate is not None:
@@ -42,7 +42,7 @@ class FirstOrder(Trainer):
             state = replace(state, model=model.moved(direction))
         return state
 
-    def _reconstruct(self, state: State, step: Step) -> tuple[State, Array]:
+    def _reconstruct(self, state: TrainingState, step: Step) -> tuple[TrainingState, Array]:
         """Return the mean statistic after a few sweeps from the completed rows."""
         model: RBM = state.model
         parts = []
@@ -56,7 +56,7 @@ class FirstOrder(Trainer):
         return replace(state, chains=Chains(v, h)), total(parts)
 
 
-def _stable_rate(state: State) -> Array:
+def _stable_rate(state: TrainingState) -> Array:
     """Return a rate that suits the largest variance of the data, and the number of hidden units."""
     assert state.moments is not None
     top = inner(state.moments[0].root, state.moments[0].root)

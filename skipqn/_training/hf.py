@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 from .._arrays.functions import as_type_of, at_least, at_most, inner
 from .._arrays.namespace import Array
-from .._inference.states import States, total
+from .._inference.ensemble import WeightedStates, total
 from . import cg
 from .search import backtrack
-from .state import State
+from .state import TrainingState
 from .trainer import DAMPING, Step, Trainer
 
 _MAX_DAMPING, _EXACT_CG_ITER, _RELAXATION = 1e3, 20, 1.5
 
 
-def likelihood_hessian(fisher: cg.Curvature, rows: list[States]) -> cg.Curvature:
+def likelihood_hessian(fisher: cg.Curvature, rows: list[WeightedStates]) -> cg.Curvature:
     """Return the Hessian of the negative log-likelihood, F - E_data[Cov(T | v)]."""
 
     def curvature(direction: Array) -> tuple[Array, Callable[[], Array]]:
@@ -35,10 +35,10 @@ class HF(Trainer):
     max_cg_iter: int | None
     tol: float
 
-    def advance(self, state: State, step: Step) -> State:
+    def advance(self, state: TrainingState, step: Step) -> TrainingState:
         state, ensemble = step.expect(state, self.n_sweeps)
         model, rows, is_exact = state.model, step.data.blocks, step.complete is not None
-        damping = model.place.full((), 1.0) if state.control is None else state.control
+        damping = model.place.full((), 1.0) if state.step_scale is None else state.step_scale
         gradient = step.gradient(model, ensemble.mean)
         hessian = likelihood_hessian(step.fisher(model, ensemble), rows)
         n_iter = self.max_cg_iter or (_EXACT_CG_ITER if is_exact else 1)
@@ -60,4 +60,4 @@ class HF(Trainer):
         change = 1 + 0.5 * as_type_of(~(rise > 0.25 * promise), damping)
         change -= as_type_of(rise > 0.75 * promise, damping) / 3
         damping = at_most(at_least(damping * change, floor), _MAX_DAMPING)
-        return replace(state, model=moved, control=damping, converged=moved is model)
+        return replace(state, model=moved, step_scale=damping, converged=moved is model)

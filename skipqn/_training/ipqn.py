@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 from .._arrays.functions import at_least, at_most, inner
 from .._arrays.namespace import Array
-from .._inference.states import Ensemble
+from .._inference.ensemble import Ensemble
 from .._model.rbm import RBM
 from . import cg
 from .search import backtrack, quasi_newton
-from .state import State
+from .state import TrainingState
 from .trainer import DAMPING, Step, Trainer, length_for
 
 # Damping, in units of the inverse preconditioner, and CG iterations, by what is noisy in a step.
@@ -36,7 +36,7 @@ class IPQN(Trainer):
     def averages(self) -> bool:
         return not self.unit_step
 
-    def advance(self, state: State, step: Step) -> State:
+    def advance(self, state: TrainingState, step: Step) -> TrainingState:
         if step.complete is not None and self.max_sub_iter == 1 and not self.unit_step:
             return self._accelerated(state, step)
         if self.max_sub_iter == 1 and not self.unit_step:
@@ -77,7 +77,7 @@ class IPQN(Trainer):
 
         return backtrack(objective, model, newton.step, float(newton.gain))[0]
 
-    def _relaxed(self, state: State, step: Step) -> State:
+    def _relaxed(self, state: TrainingState, step: Step) -> TrainingState:
         """Take one noisy Newton step, and go past the sub-problem's optimum.
 
         Completing the data again would move that optimum on, and chains overstate the curvature
@@ -88,7 +88,7 @@ class IPQN(Trainer):
         gradient = step.gradient(model, ensemble.mean)
         newton = self._solve(step, model, ensemble, gradient)
         relaxation = (
-            model.place.full((), _SAFE_RELAXATION) if state.control is None else state.control
+            model.place.full((), _SAFE_RELAXATION) if state.step_scale is None else state.step_scale
         )
         if state.last is not None:
             slope_left = inner(gradient, state.last.step) / (state.last.gain + 1e-30)
@@ -97,9 +97,9 @@ class IPQN(Trainer):
                 at_least(relaxation * change, _MIN_RELAXATION), _max_relaxation(model, step)
             )
         moved = model.moved(newton.step * step.trusted_length(newton, relaxation))
-        return replace(state, model=moved, control=relaxation, last=newton)
+        return replace(state, model=moved, step_scale=relaxation, last=newton)
 
-    def _accelerated(self, state: State, step: Step) -> State:
+    def _accelerated(self, state: TrainingState, step: Step) -> TrainingState:
         """Take one Newton step, corrected for how the completed data follows the model.
 
         The Fisher matrix overstates the likelihood's curvature by the information that the hidden

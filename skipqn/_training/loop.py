@@ -6,17 +6,17 @@ from functools import lru_cache
 
 from .._arrays.namespace import Array
 from .._arrays.random import Random
-from .._inference.chains import Chains
+from .._inference.ensemble import Ensemble
 from .._inference.enumeration import Enumeration
-from .._inference.states import Ensemble
+from .._inference.sampler import Chains
 from .._model.rbm import RBM
 from .completion import Completed, draw_states
-from .dataset import Block, Dataset, RowStream
+from .dataset import BatchPart, Dataset, RowStream
 from .preconditioner import EXACT_DAMPING, Preconditioner, noisy_damping
 from .prior import Prior
 from .schedule import Schedule
-from .spread import Spread
-from .state import State
+from .state import TrainingState
+from .summary import Summary
 from .trainer import Step, Trainer, trust_radius
 from .upkeep import jumps_are_due, moments_are_due, with_jumps, with_new_moments
 
@@ -31,19 +31,19 @@ _AVERAGE_SPAN = 10
 class Report:
     """Where a fit stands after a step."""
 
-    state: State
+    state: TrainingState
     rows_done: float
     batch_size: int
     progress: float
 
 
 @dataclass(frozen=True)
-class Plan:
+class Problem:
     """What stays fixed during a run of the loop.
 
     Attributes
     ----------
-    spread : Spread
+    summary : Summary
         Of all rows so far, which in a stream are more than those of `data`.
     exact : bool
         Whether the model's expectations come from enumeration.
@@ -51,7 +51,7 @@ class Plan:
 
     trainer: Trainer
     data: Dataset
-    spread: Spread
+    summary: Summary
     prior: Prior
     schedule: Schedule
     exact: bool
@@ -63,14 +63,14 @@ def is_deterministic(trainer: Trainer, data: Dataset, schedule: Schedule, exact:
     return exact and is_whole and not data.is_random and trainer.completion.is_exact
 
 
-def train(plan: Plan, state: State, random: Random) -> Iterator[Report]:
+def train(problem: Problem, state: TrainingState, random: Random) -> Iterator[Report]:
     """Take steps until the schedule ends, and report after each."""
-    trainer, data, schedule, exact = plan.trainer, plan.data, plan.schedule, plan.exact
+    trainer, data, schedule, exact = problem.trainer, problem.data, problem.schedule, problem.exact
     deterministic = is_deterministic(trainer, data, schedule, exact)
     averages = trainer.averages and not deterministic
-    damping = EXACT_DAMPING if deterministic else noisy_damping(plan.spread)
+    damping = EXACT_DAMPING if deterministic else noisy_damping(problem.summary)
     stream, rows_done, progress = RowStream(data, random.host), 0.0, 0.0
-    precondition, radius = None, trust_radius(plan.spread)
+    precondition, radius = None, trust_radius(problem.summary)
 
     # A line search ends on the model that the next step starts from.
     @lru_cache(maxsize=2)
@@ -87,14 +87,14 @@ def train(plan: Plan, state: State, random: Random) -> Iterator[Report]:
         if deterministic:
             completed, pace = complete(state.model), 1.0
         else:
-            state, completed = _complete_noisily(plan, state, batch, n_rows, random)
+            state, completed = _complete_noisily(problem, state, batch, n_rows, random)
             warmth = min(1.0, (state.n_steps + 3) / _WARM_UP_STEPS)
             pace = share * warmth * schedule.pace(progress, state.n_steps)
 
         rows = completed.blocks[0]
         if not exact:
             state = replace(state, chains=state.chains.resized(max(size, _MIN_CHAINS)))
-            if trainer.keeps_chains and jumps_are_due(state, plan.spread):
+            if trainer.keeps_chains and jumps_are_due(state, problem.summary):
                 state = with_jumps(state, rows, random)
         if is_due := moments_are_due(state):
             state = with_new_moments(
@@ -108,7 +108,7 @@ def train(plan: Plan, state: State, random: Random) -> Iterator[Report]:
 
         sources = enumerate_ if exact else None, complete if deterministic else None
         state = trainer.advance(
-            state, Step(completed, plan.prior, precondition, *sources, radius, pace, random)
+            state, Step(completed, problem.prior, precondition, *sources, radius, pace, random)
         )
         rows_done += n_rows
         progress = 1.0 if state.converged and schedule.may_stop else schedule.progress(rows_done)
@@ -125,10 +125,10 @@ def train(plan: Plan, state: State, random: Random) -> Iterator[Report]:
 
 
 def _complete_noisily(
-    plan: Plan, state: State, batch: Iterable[Block], n_rows: int, random: Random
-) -> tuple[State, Completed]:
-    batch = draw_states(state.model, batch, random) if plan.data.is_random else batch
-    completed, use = plan.trainer.completion(
+    problem: Problem, state: TrainingState, batch: Iterable[BatchPart], n_rows: int, random: Random
+) -> tuple[TrainingState, Completed]:
+    batch = draw_states(state.model, batch, random) if problem.data.is_random else batch
+    completed, use = problem.trainer.completion(
         state.model, batch, state.activity, random, score=False
     )
     activity = state.activity + min(1.0, n_rows / 100) * (use - state.activity)
@@ -137,7 +137,7 @@ def _complete_noisily(
 
 def _next_batch(
     data: Dataset, stream: RowStream, schedule: Schedule, size: int, rows_done: float
-) -> tuple[Iterable[Block], int, float]:
+) -> tuple[Iterable[BatchPart], int, float]:
     """Return a batch, its number of rows, and the share of a full step that it earns."""
     if schedule.whole_set:
         return data.whole(), data.pass_length, 1.0
@@ -147,7 +147,7 @@ def _next_batch(
     return data.whole() if is_whole else stream.take(n_rows), n_rows, n_rows / wanted
 
 
-def _average(state: State, progress: float) -> RBM:
+def _average(state: TrainingState, progress: float) -> RBM:
     """Move the average towards the iterate."""
     period = 4 if state.n_steps > 64 and progress < 1 else 1
     if state.n_steps % period:
@@ -155,7 +155,7 @@ def _average(state: State, progress: float) -> RBM:
     theta = state.model.theta - state.average.theta
     theta *= period * _AVERAGE_SPAN / (state.n_steps + _AVERAGE_SPAN)
     theta += state.average.theta
-    return RBM(state.model.visible, theta)
+    return replace(state.model, theta=theta)
 
 
 def _exact_hidden_states(ensemble: Ensemble, random: Random) -> Array:

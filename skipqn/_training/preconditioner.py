@@ -6,7 +6,7 @@ from .._arrays.functions import at_least, inverse
 from .._arrays.namespace import Array, Place, namespace
 from .._arrays.random import Random
 from .._model.rbm import RBM
-from .spread import Spread
+from .summary import Summary
 
 RANK = 48
 # What to add to the visible and the hidden covariance when no step is noisy.
@@ -17,9 +17,9 @@ _VISIBLE_LEAD, _HIDDEN_LEAD = 0.5, 1.6
 _VISIBLE_BIAS_GAIN, _HIDDEN_BIAS_GAIN = 2.5, 0.75
 
 
-def noisy_damping(spread: Spread) -> tuple[float, float]:
+def noisy_damping(summary: Summary) -> tuple[float, float]:
     """Return what to add to each layer's covariance. Noise needs more, and sparse data less."""
-    return 0.8 * max(spread.per_entry, 1e-3) ** 0.5, 0.04
+    return 0.8 * max(summary.mean_variance, 1e-3) ** 0.5, 0.04
 
 
 @dataclass(frozen=True, eq=False)

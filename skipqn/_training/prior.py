@@ -8,7 +8,7 @@ from .._arrays.random import Random
 from .._model.rbm import RBM
 from .dataset import Dataset
 from .preconditioner import Moments
-from .spread import Spread
+from .summary import Summary
 
 _PROBE_ROWS, _PROBE_RANK = 1024, 16
 # For data too small to measure it on, as a stream's chunks may be.
@@ -18,7 +18,7 @@ _ROUNDING = 0.15
 _MAX_L1_RATIO, _MAX_PULL = 0.9, 0.015
 
 
-def default_alpha(spread: Spread, noise_share: float) -> float:
+def default_alpha(summary: Summary, noise_share: float) -> float:
     """Return a precision for the weights.
 
     A hidden field's prior variance is the data's total variance over alpha, so alpha follows that
@@ -26,22 +26,22 @@ def default_alpha(spread: Spread, noise_share: float) -> float:
     prior. Many rows would let weights grow until chains mix badly, and get a stronger one. The
     constants are fitted to the validation rows of 17 public data sets.
     """
-    density = min(1.0, 4 * spread.per_entry)
-    plenty = min(1.7, max(0.85, (float(spread.count.max()) / 2500) ** 0.35))
+    density = min(1.0, 4 * summary.mean_variance)
+    plenty = min(1.7, max(0.85, (float(summary.count.max()) / 2500) ** 0.35))
     # Rows of probabilities stand for many draws each, so they need less of a floor.
-    floor = 0.4 * (1 - spread.draw_share) ** 2
-    return max(1e-3, floor + 0.4 * spread.variance * noise_share**2 * density**0.2 * plenty)
+    floor = 0.4 * (1 - summary.draw_share) ** 2
+    return max(1e-3, floor + 0.4 * summary.variance * noise_share**2 * density**0.2 * plenty)
 
 
-def default_l1_ratio(spread: Spread, alpha_per_row: float, smaller_layer: int) -> float:
+def default_l1_ratio(summary: Summary, alpha_per_row: float, smaller_layer: int) -> float:
     """Return the share of the prior that is an L1 penalty.
 
     Only in a large model can each unit keep to a few columns. And the penalty's pull must stay far
     below a column's variance, or it erases weak features before they have grown.
     """
     largeness = min(1.0, max(0.0, (smaller_layer - 20) / 40))
-    most = _MAX_L1_RATIO * (1 - spread.draw_share) ** 2  # grey rows overfit less
-    return largeness * min(most, _MAX_PULL * spread.per_entry / (alpha_per_row + 1e-30))
+    most = _MAX_L1_RATIO * (1 - summary.draw_share) ** 2  # grey rows overfit less
+    return largeness * min(most, _MAX_PULL * summary.mean_variance / (alpha_per_row + 1e-30))
 
 
 def noise_share(data: Dataset, random: Random) -> float:

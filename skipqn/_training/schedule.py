@@ -47,7 +47,7 @@ class Schedule:
     may_stop: bool
 
     @classmethod
-    def plan(
+    def choose(
         cls,
         data: Dataset,
         n_hidden: int,
@@ -117,7 +117,7 @@ def _auto_rows(data: Dataset, n_hidden: int, has_sparsity: bool) -> float:
     n, n_weights = data.pass_length, data.units.size * n_hidden
     counted = max(n, 50)
     rows = min(650 * counted**0.7, max(1e5, min(2e6, 4e11 / n_weights)))
-    if data.spread.is_grey:  # draws blur the rows, and a small model soon has all that is left
+    if data.summary.is_grey:  # draws blur the rows, and a small model soon has all that is left
         rows = min(rows, max(10 * n, 900 * n_weights**0.5))
     # Missing cells slow the projections down, and a unit that is seldom on needs more rows.
     effort = (1.25 if data.has_missing else 1) * (2 if has_sparsity else 1)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from .._arrays.namespace import Array
 from .._arrays.random import Random
-from .._inference.chains import Chains
+from .._inference.sampler import Chains
+from .._model.layer import Layer
 from .._model.rbm import RBM
 from .cg import Newton
 from .dataset import Dataset
@@ -17,7 +18,7 @@ _FIRST_ACTIVITY, _FIRST_ACTIVE_UNITS = 0.18, 2
 
 
 @dataclass(frozen=True, eq=False)
-class State:
+class TrainingState:
     """The state of a fit. A step makes a new one, so an interrupted step does no harm.
 
     Attributes
@@ -49,7 +50,7 @@ class State:
     chains: Chains
     activity: Array
     moments: tuple[Moments, Moments] | None = None
-    control: Array | None = None
+    step_scale: Array | None = None
     last: Newton | None = None
     secants: tuple[tuple[Array, Array], ...] = ()
     n_steps: int = 0
@@ -59,24 +60,28 @@ class State:
 
     @classmethod
     def initial(
-        cls, data: Dataset, n_hidden: int, sparsity: float | None, random: Random
-    ) -> "State":
+        cls, data: Dataset, hidden: Layer, sparsity: float | None, random: Random
+    ) -> "TrainingState":
         """Start near independent columns, with hidden units that are mostly off.
 
         Rarer units make better features of grey data, but cost likelihood on sparse bits.
         """
-        place, units = data.place, data.units
-        rare = max(_FIRST_ACTIVE_UNITS / n_hidden, 0.4 / (data.spread.total + 1e-9))
-        level = sparsity or min(_FIRST_ACTIVITY, rare if data.spread.is_grey else 1)
+        place, units, n_hidden = data.place, data.units, hidden.size
+        rare = max(_FIRST_ACTIVE_UNITS / n_hidden, 0.4 / (data.summary.total + 1e-9))
+        level = sparsity or min(_FIRST_ACTIVITY, rare if data.summary.is_grey else 1)
         activity = place.full(n_hidden, level)
         # Wide data would saturate the units; narrow data would take long to break their symmetry.
-        scale = min(0.13, 0.17 / math.sqrt(data.spread.total + 1e-9))
+        scale = min(0.13, 0.17 / math.sqrt(data.summary.total + 1e-9))
         weights = scale * random.normal((units.size, n_hidden))
         weights[: units.n_unlinked, :] = 0.0
-        mean = place.array(data.spread.smoothed_mean(units))
+        mean = place.array(data.summary.smoothed_mean(units))
         visible_bias = units.field(mean)[0, :] - weights @ activity
         model = RBM.from_parts(
-            units, weights, visible_bias, math.log(level / (1 - level)) - mean[0, :] @ weights
+            units,
+            hidden,
+            weights,
+            visible_bias,
+            math.log(level / (1 - level)) - mean[0, :] @ weights,
         )
         h = random.bernoulli(activity + place.full((64, 1), 0.0))
         return cls(model, model, Chains.from_hidden(model, h, random), activity)

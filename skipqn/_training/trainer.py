@@ -7,21 +7,21 @@ from dataclasses import dataclass, replace
 from .._arrays.functions import at_most, inner
 from .._arrays.namespace import Array
 from .._arrays.random import Random
-from .._inference.states import Ensemble
+from .._inference.ensemble import Ensemble
 from .._model.rbm import RBM
 from .cg import Curvature, Newton
 from .completion import Completed, Completion
 from .prior import Prior
-from .spread import Spread
-from .state import State
+from .state import TrainingState
+from .summary import Summary
 
 # A few hundred chains miss most of the curvature. This much of the Kronecker guess stands in.
 DAMPING = 0.7
 
 
-def trust_radius(spread: Spread) -> float:
+def trust_radius(summary: Summary) -> float:
     """Return the nats of KL divergence that a noisy step may move. Varied rows bear more."""
-    return min(22.0, max(11.0, 0.4 * spread.total))
+    return min(22.0, max(11.0, 0.4 * summary.total))
 
 
 def _default_sweeps(model: RBM, prior: Prior) -> int:
@@ -63,7 +63,7 @@ class Step:
     pace: float
     random: Random
 
-    def expect(self, state: State, n_sweeps: int | None) -> tuple[State, Ensemble]:
+    def expect(self, state: TrainingState, n_sweeps: int | None) -> tuple[TrainingState, Ensemble]:
         """Return states that stand for the current model."""
         if self.enumerate is not None:
             return state, self.enumerate(state.model)[0]
@@ -101,7 +101,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Trainer(ABC):
-    """Settings of a method. All that changes during a fit is in `State`."""
+    """Settings of a method. All that changes during a fit is in `TrainingState`."""
 
     completion: Completion
     n_sweeps: int | None
@@ -119,5 +119,5 @@ class Trainer(ABC):
         return True
 
     @abstractmethod
-    def advance(self, state: State, step: Step) -> State:
+    def advance(self, state: TrainingState, step: Step) -> TrainingState:
         """Return the state after one step."""

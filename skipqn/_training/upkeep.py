@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from .._arrays.namespace import Array, Place
 from .._arrays.random import Random
-from .._inference.chains import Chains
+from .._inference.ensemble import WeightedStates
 from .._inference.jumps import jump
-from .._inference.states import States
+from .._inference.sampler import Chains
 from .preconditioner import RANK, Moments
-from .spread import Spread
-from .state import State
+from .state import TrainingState
+from .summary import Summary
 
 _JUMPING_SHARE, _MAX_JUMPING = 0.35, 256
 _DATA_CENTRES, _CHAIN_CENTRES = 256, 64
@@ -27,13 +27,13 @@ def _window(rows: Array, size: int, random: Random) -> Array:
     return place.xp.take(rows, place.arange(start, start + size) % n_rows, axis=0)
 
 
-def jumps_are_due(state: State, spread: Spread) -> bool:
+def jumps_are_due(state: TrainingState, summary: Summary) -> bool:
     """Jumps are seldom worth their cost if they are refused, or if noise blurs the data's modes."""
-    are_useful = state.jump_chance > _FAIR_CHANCE and spread.draw_share < 1 / 3
+    are_useful = state.jump_chance > _FAIR_CHANCE and summary.draw_share < 1 / 3
     return state.n_steps % (2 if are_useful else 24) == 0
 
 
-def with_jumps(state: State, rows: States, random: Random) -> State:
+def with_jumps(state: TrainingState, rows: WeightedStates, random: Random) -> TrainingState:
     """Offer a few chains a jump to the neighbourhood of a data row or of another chain."""
     model, xp, v, h = state.model, random.place.xp, state.chains.v, state.chains.h
     n = min(_MAX_JUMPING, round(_JUMPING_SHARE * v.shape[0]))
@@ -45,14 +45,14 @@ def with_jumps(state: State, rows: States, random: Random) -> State:
     return replace(state, chains=chains, jump_chance=max(chance, _CHANCE_DECAY * state.jump_chance))
 
 
-def moments_are_due(state: State) -> bool:
+def moments_are_due(state: TrainingState) -> bool:
     period = 4 if state.n_steps < 16 else 24 if state.n_steps < 128 else 48
     return state.moments is None or state.n_steps % period == 0
 
 
 def with_new_moments(
-    state: State, rows: States, random: Random, *, uses_chains: bool, whitens: bool
-) -> State:
+    state: TrainingState, rows: WeightedStates, random: Random, *, uses_chains: bool, whitens: bool
+) -> TrainingState:
     """Update the layers' moments from the batch and the chains."""
     model, xp = state.model, state.model.place.xp
     size = min(rows.v.shape[0], _MAX_MOMENT_ROWS)
@@ -68,6 +68,6 @@ def with_new_moments(
     v = v[:, model.visible.n_unlinked :]
     rank = RANK if whitens else 1
     visible, hidden = state.moments or [Moments.blank(x.shape[1], rank, random) for x in (v, h)]
-    rate, spread = 0.3 if state.moments else 1.0, weights @ model.hidden.row_variance(h)
-    moments = visible.updated(v, weights, rate), hidden.updated(h, weights, rate, spread)
+    rate, summary = 0.3 if state.moments else 1.0, weights @ model.hidden.row_variance(h)
+    moments = visible.updated(v, weights, rate), hidden.updated(h, weights, rate, summary)
     return replace(state, moments=moments)

@@ -10,7 +10,7 @@ from .._arrays.functions import as_type_of
 from .._arrays.namespace import Array, namespace
 from .._arrays.random import Random
 from .._model.rbm import RBM
-from .states import States
+from .ensemble import WeightedStates
 
 _BURN_IN, _THINNING, _MAX_CHAINS = 200, 10, 500
 
@@ -32,7 +32,7 @@ class Chains:
             return self
         return Chains(cycle(self.v, size), cycle(self.h, size))
 
-    def advance(self, model: RBM, n_sweeps: int, random: Random) -> tuple["Chains", States]:
+    def advance(self, model: RBM, n_sweeps: int, random: Random) -> tuple["Chains", WeightedStates]:
         """Move each layer `n_sweeps` times. Return the chains, also as weighted states."""
 
         def flips() -> Iterator[Flip]:
@@ -45,7 +45,7 @@ class Chains:
             field = model.hidden_field(chains.v)
             chains = Chains(chains.v, model.hidden.move(field, chains.h, random))
         weights = model.place.full(chains.h.shape[0], 1 / chains.h.shape[0])
-        return chains, States(model, chains.v, model.hidden.mean(field), weights)
+        return chains, WeightedStates(model, chains.v, model.hidden.mean(field), weights)
 
 
 class Flip(NamedTuple):

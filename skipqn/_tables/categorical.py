@@ -8,13 +8,12 @@ from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from ..._arrays.namespace import Array, Place, to_numpy
-from ..._arrays.sparse import dense
-from ..._model.categorical import Categorical
-from .base import Encoder, Rows, extremes, is_missing, unmasked
+from .._arrays.namespace import Array, Place, to_numpy
+from .._arrays.sparse import dense
+from .._model.categorical import Categorical
+from .encoder import EncodedRows, Encoder, extremes, is_missing, unmasked
 
 MAX_CATEGORIES = 2**16
 _UNSEEN = -1
@@ -39,7 +38,7 @@ class CategoricalEncoder(Encoder):
     n_rows: float
 
     @classmethod
-    def validate(cls, estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
+    def validate(cls, estimator: Any, X: Any, *, reset: bool) -> Any:
         if not nw.dependencies.is_into_dataframe(X) or 0 in X.shape:
             # NumPy would turn the numbers and NaNs in a list that has strings into strings.
             dtype = object if isinstance(X, list | tuple) else None
@@ -85,14 +84,16 @@ class CategoricalEncoder(Encoder):
         v = self.units.statistic(codes)
         if not has_missing:
             return v, None
-        v += self.units.spread(place.array(~(codes >= 0))) * self.units.neutral(place)
+        v += self.units.per_entry(place.array(~(codes >= 0))) * self.units.neutral(place)
         return v, place.array(place.xp.isnan(codes))
 
-    def rows(self, X: Array, place: Place) -> Rows:
+    def rows(self, X: Array, place: Place) -> EncodedRows:
         least, _, has_missing = extremes(X)
         v, missing = self.statistics(X, place, has_missing or least == _UNSEEN)
         n_unseen = place.xp.sum(place.array(X == _UNSEEN), axis=1)
-        return Rows(v, missing if has_missing else None, -math.log(self.n_rows + 1) * n_unseen)
+        return EncodedRows(
+            v, missing if has_missing else None, -math.log(self.n_rows + 1) * n_unseen
+        )
 
     def decode(self, v: Array) -> Array:
         return self.units.most_likely(v)

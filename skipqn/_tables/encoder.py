@@ -9,16 +9,16 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
-from ..._arrays.functions import blocks
-from ..._arrays.namespace import Array, Place, namespace
-from ..._model.rbm import RBM
-from ..._model.units import Units
+from .._arrays.functions import blocks
+from .._arrays.namespace import Array, Place, namespace
+from .._model.binary import Binary
+from .._model.layer import Layer
+from .._model.rbm import RBM
 
 
-class Rows(NamedTuple):
+class EncodedRows(NamedTuple):
     """A block of input, as the model sees it.
 
     Attributes
@@ -99,7 +99,7 @@ class Encoder(ABC):
     name: ClassVar[str]
 
     @classmethod
-    def validate(cls, estimator: BaseEstimator, X: Any, *, reset: bool) -> Any:
+    def validate(cls, estimator: Any, X: Any, *, reset: bool) -> Any:
         """Check the input's type, shape and column names, without converting its values."""
         X = unmasked(X)
         if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
@@ -148,14 +148,14 @@ class Encoder(ABC):
 
     @property
     @abstractmethod
-    def units(self) -> Units: ...
+    def units(self) -> Layer: ...
 
     @abstractmethod
     def statistics(self, X: Array, place: Place, has_missing: bool) -> tuple[Array, Array | None]:
         """Return the statistics of a block of `numbers`, and its mask of missing cells."""
 
     @abstractmethod
-    def rows(self, X: Array, place: Place) -> Rows:
+    def rows(self, X: Array, place: Place) -> EncodedRows:
         """Encode a block of `numbers` that may lie outside what training saw."""
 
     @abstractmethod
@@ -182,7 +182,7 @@ class Encoder(ABC):
     def model(self, estimator: Any, place: Place) -> RBM:
         """Undo `attributes`."""
         parts = estimator.components_.T, estimator.intercept_visible_, estimator.intercept_hidden_
-        return RBM.from_parts(self.units, *map(place.array, parts))
+        return RBM.from_parts(self.units, Binary(parts[2].shape[0]), *map(place.array, parts))
 
     def hidden_layer(self, estimator: Any, place: Place) -> tuple[Array, Array]:
         """Return the weights and biases that act on the linked statistics."""

@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from ..._arrays.functions import as_type_of, at_least, at_most
-from ..._arrays.namespace import Array, Place, namespace, to_numpy
-from ..._arrays.sparse import dense
-from ..._model.binary import Binary
-from .base import Encoder, Rows, extremes, weighted_blocks
+from .._arrays.functions import as_type_of, at_least, at_most
+from .._arrays.namespace import Array, Place, namespace, to_numpy
+from .._arrays.sparse import dense
+from .._model.binary import Binary
+from .encoder import EncodedRows, Encoder, extremes, weighted_blocks
 
 _ROUNDING = 1e-5
 # Nats lost for each width of the range by which a value lies outside it.
@@ -143,7 +143,7 @@ class BinaryEncoder(Encoder):
         v, missing = self._filled(self._scaled(X, place), has_missing)
         return v if self._holds_training else _clip(v), missing
 
-    def rows(self, X: Array, place: Place) -> Rows:
+    def rows(self, X: Array, place: Place) -> EncodedRows:
         least, most, has_missing = extremes(X)
         scaled = self._scaled(X, place)
         v, missing = self._filled(scaled, has_missing)
@@ -152,11 +152,11 @@ class BinaryEncoder(Encoder):
             if values.dtype.kind == "f" and (values > np.floor(values)).any():
                 warnings.warn(self._scale_message(least, most), UserWarning, stacklevel=2)
         if self._safe_range[0] <= least and most <= self._safe_range[1]:
-            return Rows(v, missing, 0.0)
+            return EncodedRows(v, missing, 0.0)
         if self._is_other_scale(scaled):
             warnings.warn(self._scale_message(least, most), UserWarning, stacklevel=2)
         clipped = _clip(v)
-        return Rows(
+        return EncodedRows(
             clipped, missing, -_OUTSIDE_PENALTY * (abs(v - clipped) @ place.full(v.shape[1], 1.0))
         )
 

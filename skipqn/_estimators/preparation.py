@@ -11,9 +11,12 @@ from scipy import sparse
 from .._arrays.namespace import Array, Place
 from .._arrays.random import Random
 from .._inference.enumeration import Enumeration
+from .._model.binary import Binary
 from .._model.rbm import RBM
+from .._tables import ENCODERS, Encoder
+from .._tables.encoder import contains_nan, take_rows
 from .._training.dataset import Dataset
-from .._training.loop import Plan, is_deterministic
+from .._training.loop import Problem, is_deterministic
 from .._training.prior import (
     TYPICAL_NOISE_SHARE,
     Prior,
@@ -22,12 +25,10 @@ from .._training.prior import (
     noise_share,
 )
 from .._training.schedule import Schedule
-from .._training.spread import Spread
-from .._training.state import State
+from .._training.state import TrainingState
+from .._training.summary import Summary
 from .._training.trainer import Trainer
 from . import memory
-from .encoders import ENCODERS, Encoder
-from .encoders.base import contains_nan, take_rows
 from .placement import result_place
 from .validation import check_weights, draw_seed
 
@@ -39,26 +40,28 @@ _STREAM_ROWS = 128
 
 
 @dataclass(frozen=True)
-class Job:
-    """All that one call of `fit` or `partial_fit` needs. `home` is where its results belong."""
+class PreparedFit:
+    """All that one call of `fit` or `partial_fit` needs. `output` is where its results belong."""
 
-    plan: Plan
-    state: State
+    problem: Problem
+    state: TrainingState
     random: Random
     held_out: Dataset | None
     encoder: Encoder
     seed: int
-    home: Place
+    output: Place
 
 
-def prepare(estimator: Any, X: Any, sample_weight: Any, *, resumes: bool, is_stream: bool) -> Job:
+def prepare(
+    estimator: Any, X: Any, sample_weight: Any, *, resumes: bool, is_stream: bool
+) -> PreparedFit:
     started, trainer = time.perf_counter(), estimator._trainer()
     previous = _check_resumable(estimator) if resumes else None
     kind = ENCODERS[estimator.visible]
     X = kind.validate(estimator, X, reset=not resumes)
-    weights, home = check_weights(sample_weight, X.shape[0]), result_place(X)
+    weights, output = check_weights(sample_weight, X.shape[0]), result_place(X)
     encoder = kind.learn(X, weights, previous, estimator.feature_range)
-    place = home.single if estimator.device is None else Place.named(estimator.device).single
+    place = output.single if estimator.device is None else Place.named(estimator.device).single
     rows_needed = _rows_needed_for_exact(estimator, trainer, encoder, place)
     data = _dataset(encoder, encoder.numbers(X), weights, place)
     exact = rows_needed <= (_STREAM_ROWS if is_stream else max(len(data.index), 32))
@@ -74,37 +77,41 @@ def prepare(estimator: Any, X: Any, sample_weight: Any, *, resumes: bool, is_str
 
     past: memory.Memory = estimator._memory if resumes else {"n_steps": 0, "rows_drawn": 0}
     random = Random(data.place, seed, 1, past["n_steps"], int(past["rows_drawn"]))
-    spread, n_rows = data.spread, data.total
+    summary, n_rows = data.summary, data.total
     if previous is None:
-        state = State.initial(data, estimator.n_components, estimator.sparsity, random)
+        state = TrainingState.initial(
+            data, Binary(estimator.n_components), estimator.sparsity, random
+        )
     else:
         model = estimator._model(data.place)
         if (entries := encoder.inherited(previous)) is not None:
             past, model = memory.grown(past, model, encoder.units, entries)
         state = memory.resume(past, model, random)
         if is_stream:
-            spread = Spread(**past["spread"]).merged(spread, data.units)
+            summary = Summary(**past["spread"]).merged(summary, data.units)
             n_rows += past["n_rows"]
             fitted = Place.of(estimator.components_)
-            home = home.single if fitted.dtype == fitted.xp.float32 else home.double
+            output = output.single if fitted.dtype == fitted.xp.float32 else output.double
         else:
-            state = State(model, model, state.chains, state.activity, rows_drawn=state.rows_drawn)
+            state = TrainingState(
+                model, model, state.chains, state.activity, rows_drawn=state.rows_drawn
+            )
 
-    prior = _prior(estimator, data, spread, n_rows, is_stream=is_stream)
-    plan = Plan(trainer, data, spread, prior, schedule, exact)
-    return Job(plan, state, random, held_out, encoder, seed, home)
+    prior = _prior(estimator, data, summary, n_rows, is_stream=is_stream)
+    problem = Problem(trainer, data, summary, prior, schedule, exact)
+    return PreparedFit(problem, state, random, held_out, encoder, seed, output)
 
 
 def _prior(
-    estimator: Any, data: Dataset, spread: Spread, n_rows: float, *, is_stream: bool
+    estimator: Any, data: Dataset, summary: Summary, n_rows: float, *, is_stream: bool
 ) -> Prior:
     if (alpha := estimator.alpha) == "auto":
         # A fixed seed: the prior is a property of the data.
         share = TYPICAL_NOISE_SHARE if is_stream else noise_share(data, Random(data.place, 0))
-        alpha = default_alpha(spread, share)
+        alpha = default_alpha(summary, share)
     if (l1_ratio := estimator.l1_ratio) == "auto":
         smaller_layer = min(data.units.n_units, estimator.n_components)
-        l1_ratio = default_l1_ratio(spread, alpha / n_rows, smaller_layer)
+        l1_ratio = default_l1_ratio(summary, alpha / n_rows, smaller_layer)
     return Prior(float(alpha), float(l1_ratio), n_rows)
 
 
@@ -115,7 +122,7 @@ def _schedule(
     is_small = len(data.index) * data.units.size <= _AUTO_WHOLE_CELLS and not is_stream
     is_noiseless = exact and not data.is_random and trainer.completion.is_exact
     takes_whole = is_small and is_noiseless and trainer.is_second_order
-    return Schedule.plan(
+    return Schedule.choose(
         data,
         estimator.n_components,
         n_iter=estimator.n_iter,
@@ -143,7 +150,9 @@ def _rows_needed_for_exact(
 ) -> float:
     """Return the distinct rows from which to enumerate. Refuse a request past the limits."""
     shape = encoder.units.size + 1, estimator.n_components + 1
-    enumeration = Enumeration(RBM(encoder.units, np.broadcast_to(0.0, shape)))
+    enumeration = Enumeration(
+        RBM(encoder.units, Binary(estimator.n_components), np.broadcast_to(0.0, shape))
+    )
     if estimator.expectation == "exact":
         enumeration.check(training=True)
         return 0

@@ -1,8 +1,8 @@
 """Translate between the user's values and the statistics of each type of visible unit."""
 
-from .base import Encoder
 from .binary import BinaryEncoder
 from .categorical import CategoricalEncoder
+from .encoder import Encoder
 from .gaussian import GaussianEncoder
 
 ENCODERS: dict[str, type[Encoder]] = {

@@ -6,11 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._arrays.namespace import Array, Place, to_numpy
-from ..._arrays.sparse import dense
-from ..._model.gaussian import Gaussian
-from ..._model.rbm import RBM
-from .base import Encoder, Rows, extremes, weighted_blocks
+from .._arrays.namespace import Array, Place, to_numpy
+from .._arrays.sparse import dense
+from .._model.binary import Binary
+from .._model.gaussian import Gaussian
+from .._model.rbm import RBM
+from .encoder import EncodedRows, Encoder, extremes, weighted_blocks
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,11 +75,11 @@ class GaussianEncoder(Encoder):
             v, missing = xp.where(xp.isnan(v), xp.zeros_like(v), v), place.array(xp.isnan(v))
         return self.units.statistic(v), missing
 
-    def rows(self, X: Array, place: Place) -> Rows:
+    def rows(self, X: Array, place: Place) -> EncodedRows:
         v, missing = self.statistics(X, place, extremes(X)[2])
         if missing is None:
-            return Rows(v, None, -float(np.log(self.scale).sum()))
-        return Rows(v, missing, (missing - 1) @ place.xp.log(self.constant("scale", place)))
+            return EncodedRows(v, None, -float(np.log(self.scale).sum()))
+        return EncodedRows(v, missing, (missing - 1) @ place.xp.log(self.constant("scale", place)))
 
     def decode(self, v: Array) -> Array:
         place = Place.of(v)
@@ -112,7 +113,9 @@ class GaussianEncoder(Encoder):
         shift = (double.array(estimator.intercept_visible_) - precision * mean) * scale
         weights = xp.concat([xp.zeros_like(weights), weights])
         bias = xp.concat([precision * scale**2, shift])
-        return RBM.from_parts(self.units, weights, bias, hidden_bias).at(place)
+        return RBM.from_parts(self.units, Binary(weights.shape[1]), weights, bias, hidden_bias).at(
+            place
+        )
 
     def hidden_layer(self, estimator: Any, place: Place) -> tuple[Array, Array]:
         mean, scale = self._mean_and_scale(place)

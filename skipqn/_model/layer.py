@@ -11,7 +11,7 @@ from .._arrays.namespace import Array, Place, namespace
 from .._arrays.random import Random
 
 
-class Units(ABC):
+class Layer(ABC):
     """A layer of independent units from one exponential family.
 
     A state is stored as its sufficient statistic s, and has the probability
@@ -62,7 +62,7 @@ class Units(ABC):
         """Return the statistic, of shape (1, size), of a row that favours no value."""
 
     @abstractmethod
-    def spread(self, per_unit: Array) -> Array:
+    def per_entry(self, per_unit: Array) -> Array:
         """Repeat each unit's value for each entry of its statistic."""
 
     @abstractmethod

@@ -20,7 +20,7 @@ def total(arrays: Iterable[Array]) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class States:
+class WeightedStates:
     """One block of states.
 
     Attributes
@@ -107,7 +107,7 @@ class States:
 class Ensemble:
     """Blocks of states that stand for a model's distribution. Their weights sum to 1."""
 
-    blocks: list[States]
+    blocks: list[WeightedStates]
 
     @cached_property
     def mean(self) -> Array:

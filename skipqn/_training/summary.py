@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._arrays.namespace import Place
-from .._model.units import Units
+from .._model.layer import Layer
 
 
 @dataclass(frozen=True, eq=False)
-class Spread:
+class Summary:
     """The data's first two moments.
 
     Attributes
@@ -28,7 +28,9 @@ class Spread:
     draw_variance: float
 
     @classmethod
-    def of(cls, units: Units, count: np.ndarray, first: np.ndarray, second: np.ndarray) -> "Spread":
+    def of(
+        cls, units: Layer, count: np.ndarray, first: np.ndarray, second: np.ndarray
+    ) -> "Summary":
         """Summarise weighted sums of the statistic and of its square."""
         mean = first / np.maximum(count, 1e-9)
         variance = np.maximum(second / np.maximum(count, 1e-9) - mean**2, 0)
@@ -52,20 +54,20 @@ class Spread:
         return self.draw_share > 0.05
 
     @property
-    def per_entry(self) -> float:
+    def mean_variance(self) -> float:
         return self.total / len(self.mean)
 
-    def smoothed_mean(self, units: Units) -> np.ndarray:
+    def smoothed_mean(self, units: Layer) -> np.ndarray:
         """Return the mean with one neutral row added, of shape (1, units.size)."""
         mean = (self.count * self.mean + units.neutral(Place().double)) / (self.count + 1)
         return mean - 1e-6 * (mean - units.neutral(Place().double))  # float32 must tell it from 1
 
-    def merged(self, other: "Spread", units: Units) -> "Spread":
+    def merged(self, other: "Summary", units: Layer) -> "Summary":
         count = self.count + other.count
         shares = other.count / np.maximum(count, 1e-9)
         gap, share = other.mean - self.mean, float(shares.mean())
         between = float((shares * (1 - shares) * gap**2)[units.n_unlinked :].sum())
-        return Spread(
+        return Summary(
             count,
             self.mean + shares * gap,
             self.variance + share * (other.variance - self.variance) + between,

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .._arrays.namespace import Array, Place, namespace, to_numpy
 from .._arrays.sparse import map_values
-from .encoders.base import contains_nan
+from .encoder import contains_nan
 
 
 def fill_array(X: Array, rows: np.ndarray, missing: Array, values: Array) -> Array:
