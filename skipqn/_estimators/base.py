@@ -93,7 +93,7 @@ class BaseRBM(CallbackSupportMixin, FittedRBM, metaclass=ABCMeta):
     ) -> dict[str, Any]:
         """Return every attribute of the estimator as fitted so far."""
         problem, state, history = job.problem, monitor.state, monitor.history()
-        is_stream = problem.schedule.is_stream
+        is_stream = not problem.schedule.sees_all_rows
         if is_stream and past:
             history["n_iter"] += past["n_iter_"]
             history["time"] += past["history_"]["time"][-1]

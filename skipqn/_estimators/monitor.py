@@ -115,7 +115,7 @@ class Monitor:
         place, units = model.place, model.visible
         if not bool(place.xp.all(place.xp.isfinite(model.theta))):
             raise _diverged()
-        if self._schedule.is_stream and len(self._data.index) < 100:
+        if not self._schedule.sees_all_rows and len(self._data.index) < 100:
             return  # a few odd rows are no evidence
         noise = units.field(units.neutral(place))
         entropy = float(

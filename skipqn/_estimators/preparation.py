@@ -24,7 +24,7 @@ from .._training.prior import (
     default_l1_ratio,
     noise_share,
 )
-from .._training.schedule import Schedule
+from .._training.schedule import Schedule, fit_schedule, stream_schedule
 from .._training.state import TrainingState
 from .._training.summary import Summary
 from .._training.trainer import Trainer
@@ -118,18 +118,19 @@ def _prior(
 def _schedule(
     estimator: Any, trainer: Trainer, data: Dataset, started: float, *, exact: bool, is_stream: bool
 ) -> Schedule:
+    if is_stream:
+        return stream_schedule(data, estimator.n_components, estimator.batch_size, started)
     # A small set that can be fitted with no noise at all is best taken whole.
-    is_small = len(data.index) * data.units.size <= _AUTO_WHOLE_CELLS and not is_stream
+    is_small = len(data.index) * data.units.size <= _AUTO_WHOLE_CELLS
     is_noiseless = exact and not data.is_random and trainer.completion.is_exact
     takes_whole = is_small and is_noiseless and trainer.is_second_order
-    return Schedule.choose(
+    return fit_schedule(
         data,
         estimator.n_components,
         n_iter=estimator.n_iter,
         batch_size=None if estimator.batch_size == "auto" and takes_whole else estimator.batch_size,
         max_time=estimator.max_time,
         started=started,
-        is_stream=is_stream,
         has_sparsity=estimator.sparsity is not None,
     )
 

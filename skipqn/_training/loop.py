@@ -59,7 +59,7 @@ class Problem:
 
 def is_deterministic(trainer: Trainer, data: Dataset, schedule: Schedule, exact: bool) -> bool:
     """Whether every step sees the penalised likelihood itself, with no noise."""
-    is_whole = schedule.whole_set and not schedule.is_stream
+    is_whole = schedule.whole_set and schedule.sees_all_rows
     return exact and is_whole and not data.is_random and trainer.completion.is_exact
 
 
@@ -141,7 +141,7 @@ def _next_batch(
     """Return a batch, its number of rows, and the share of a full step that it earns."""
     if schedule.whole_set:
         return data.whole(), data.pass_length, 1.0
-    wanted = size if schedule.is_stream or data.is_random else min(size, data.pass_length)
+    wanted = size if not schedule.sees_all_rows or data.is_random else min(size, data.pass_length)
     n_rows = int(min(wanted, schedule.n_rows - rows_done))
     is_whole = n_rows >= len(data.index) and not data.is_random
     return data.whole() if is_whole else stream.take(n_rows), n_rows, n_rows / wanted

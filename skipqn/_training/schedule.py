@@ -16,7 +16,7 @@ _HOLD, _FINAL_PACE = 0.3, 0.085
 
 @dataclass(frozen=True)
 class Schedule:
-    """A plan for one call of `fit` or `partial_fit`.
+    """The course of one call of `fit`.
 
     Attributes
     ----------
@@ -30,8 +30,6 @@ class Schedule:
         Whether every batch is the whole set.
     started, max_time : float
         In seconds.
-    is_stream : bool
-        Whether more data will follow, so that steps must not die down.
     may_stop : bool
         Whether the fit may end once it has converged.
     """
@@ -42,54 +40,10 @@ class Schedule:
     growth: float
     whole_set: bool
     started: float
-    max_time: float
-    is_stream: bool
-    may_stop: bool
+    max_time: float = math.inf
+    may_stop: bool = False
 
-    @classmethod
-    def choose(
-        cls,
-        data: Dataset,
-        n_hidden: int,
-        *,
-        n_iter: int | str,
-        batch_size: int | str | None,
-        max_time: float | None,
-        started: float,
-        is_stream: bool,
-        has_sparsity: bool,
-    ) -> "Schedule":
-        n = data.pass_length
-        if is_stream:
-            n_rows = float(n)
-        elif not isinstance(n_iter, str):
-            n_rows = float(n_iter * n)
-        elif max_time is not None:
-            n_rows = math.inf
-        elif batch_size is None:
-            n_rows = 300.0 * n
-        else:
-            n_rows = _auto_rows(data, n_hidden, has_sparsity)
-
-        largest = max(64, min(_MAX_BATCH, _MAX_BATCH_CELLS // max(data.units.size, n_hidden)))
-        if batch_size is None:
-            first = last = min(largest, max(n, _FIRST_BATCH))
-        elif isinstance(batch_size, str):
-            # An accelerator's step costs the same until its batch is in the thousands.
-            first = 4 * _FIRST_BATCH if data.place.is_accelerator else _FIRST_BATCH
-            first = _STREAM_BATCH if is_stream else int(max(8, min(first, n_rows / 200)))
-            first, last = min(first, largest), largest
-        else:
-            first = last = min(batch_size, max(n, largest) if is_stream else n)
-            if isinstance(n_iter, str) and not is_stream:  # large batches still need enough steps
-                n_rows = max(n_rows, float(n * math.ceil(200 * first / n)))
-        limit = math.inf if max_time is None or is_stream else max_time
-        may_stop = isinstance(n_iter, str) and not is_stream
-        # A small set has little noise of its own, and gains more from many steps.
-        growth = _STREAM_GROWTH if is_stream else _GROWTH * min(1.0, max(0.18, n / 40_000))
-        return cls(
-            n_rows, first, last, growth, batch_size is None, started, limit, is_stream, may_stop
-        )
+    sees_all_rows = True
 
     def batch_size(self, rows_drawn: float) -> int:
         """Grow the batch by a fixed number of rows a step: long fits are limited by noise."""
@@ -103,13 +57,71 @@ class Schedule:
         return min(1.0, max(rows_done / self.n_rows, self.elapsed() / self.max_time))
 
     def pace(self, progress: float, n_steps: int) -> float:
-        """Return the factor on step lengths. It falls as the fit nears its end.
-
-        A stream has no end, so its steps shrink slowly with its age.
-        """
-        if self.is_stream:
-            return max(0.2, (1 + n_steps / 500) ** -0.5)
+        """Return the factor on step lengths. It falls as the fit nears its end."""
         return _FINAL_PACE + (1 - _FINAL_PACE) * min(1.0, (1 - progress) / (1 - _HOLD))
+
+
+class StreamSchedule(Schedule):
+    """One pass over a chunk, after which more data will follow."""
+
+    sees_all_rows = False
+
+    def pace(self, progress: float, n_steps: int) -> float:
+        """A stream has no end, so its steps shrink slowly with its age."""
+        return max(0.2, (1 + n_steps / 500) ** -0.5)
+
+
+def _largest_batch(data: Dataset, n_hidden: int) -> int:
+    return max(64, min(_MAX_BATCH, _MAX_BATCH_CELLS // max(data.units.size, n_hidden)))
+
+
+def stream_schedule(
+    data: Dataset, n_hidden: int, batch_size: int | str | None, started: float
+) -> StreamSchedule:
+    n, largest = data.pass_length, _largest_batch(data, n_hidden)
+    if batch_size is None:
+        first = last = min(largest, max(n, _FIRST_BATCH))
+    elif isinstance(batch_size, str):
+        first, last = _STREAM_BATCH, largest
+    else:
+        first = last = min(batch_size, max(n, largest))
+    return StreamSchedule(float(n), first, last, _STREAM_GROWTH, batch_size is None, started)
+
+
+def fit_schedule(
+    data: Dataset,
+    n_hidden: int,
+    *,
+    n_iter: int | str,
+    batch_size: int | str | None,
+    max_time: float | None,
+    started: float,
+    has_sparsity: bool,
+) -> Schedule:
+    n, largest = data.pass_length, _largest_batch(data, n_hidden)
+    if not isinstance(n_iter, str):
+        n_rows = float(n_iter * n)
+    elif max_time is not None:
+        n_rows = math.inf
+    elif batch_size is None:
+        n_rows = 300.0 * n
+    else:
+        n_rows = _auto_rows(data, n_hidden, has_sparsity)
+
+    if batch_size is None:
+        first = last = min(largest, max(n, _FIRST_BATCH))
+    elif isinstance(batch_size, str):
+        # An accelerator's step costs the same until its batch is in the thousands.
+        first = 4 * _FIRST_BATCH if data.place.is_accelerator else _FIRST_BATCH
+        first, last = min(int(max(8, min(first, n_rows / 200))), largest), largest
+    else:
+        first = last = min(batch_size, n)
+        if isinstance(n_iter, str):  # large batches still need enough steps
+            n_rows = max(n_rows, float(n * math.ceil(200 * first / n)))
+    # A small set has little noise of its own, and gains more from many steps.
+    growth = _GROWTH * min(1.0, max(0.18, n / 40_000))
+    limit, may_stop = max_time or math.inf, isinstance(n_iter, str)
+    return Schedule(n_rows, first, last, growth, batch_size is None, started, limit, may_stop)
 
 
 def _auto_rows(data: Dataset, n_hidden: int, has_sparsity: bool) -> float:
