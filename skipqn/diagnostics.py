@@ -1,8 +1,8 @@
-"""Curvature of a fitted RBM, and its condition number.
+"""What a fitted RBM has learned, and its curvature.
 
-The operators act on a vector of all parameters: the rows of [Wᵀ, visible bias], and then the
-hidden bias. Expectations are exact, so the limits of `expectation="exact"` apply. Gaussian units
-are taken in standardised columns.
+The curvature operators act on a vector of all parameters: the rows of [Wᵀ, visible bias], the
+hidden bias, and any precisions or biases of levels. Expectations are exact, so the limits of
+`expectation="exact"` apply. Gaussian units are taken in standardised columns.
 """
 
 from collections.abc import Callable
@@ -17,15 +17,72 @@ from ._arrays.namespace import Array, Place
 from ._arrays.random import Random
 from ._arrays.sparse import dense
 from ._estimators.adapters import as_rbm
+from ._estimators.effects import couplings, unit_effects
 from ._inference.ensemble import Ensemble, WeightedStates
 from ._inference.enumeration import Enumeration
 from ._model.rbm import RBM
+from ._tables import frames
 from ._training import hf
-from ._training.preconditioner import EXACT_DAMPING, RANK, Moments, Preconditioner
+from ._training.moments import LayerMoments
+from ._training.preconditioner import EXACT_DAMPING, Preconditioner
 
-__all__ = ["condition_number", "fisher_matrix", "likelihood_hessian", "preconditioner"]
+__all__ = [
+    "condition_number",
+    "fisher_matrix",
+    "interactions",
+    "likelihood_hessian",
+    "preconditioner",
+    "unit_weights",
+]
 
 MAX_DENSE_SIZE = 12_000
+
+
+def unit_weights(estimator: Any) -> Any:
+    """Return each hidden unit's effect on each column and label, on one scale.
+
+    An effect is the change in the unit's field, which for a binary unit is its log-odds, when a
+    column has that label and not one of its others. A number has three: for its low, middle and
+    high thirds. A Gaussian column's is for two standard deviations. This needs pandas.
+
+    Parameters
+    ----------
+    estimator : fitted skipqn estimator or BernoulliRBM
+
+    Returns
+    -------
+    effects : pandas.DataFrame
+        A row for each hidden unit. The columns have names such as "town = Ayr" and "age: high".
+    """
+    import pandas as pd
+
+    names, effects = unit_effects(as_rbm(estimator))
+    return pd.DataFrame(effects, columns=names).rename_axis("unit")
+
+
+def interactions(estimator: Any, X: Any) -> Any:
+    """Return the strength of the effective coupling between each pair of columns.
+
+    Summing the hidden layer out leaves, to second order around the rows of `X`, a term
+    vᵢ Jᵢⱼ vⱼ in the log-probability. Its strength is its standard deviation, in nats, were the two
+    columns independent. Unlike a correlation, it is small for columns that are only linked through
+    a third. Two columns of one one-hot group have 0.
+
+    Parameters
+    ----------
+    estimator : fitted skipqn estimator or BernoulliRBM
+    X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
+
+    Returns
+    -------
+    strengths : ndarray of shape (n_features, n_features)
+        Symmetric, with a zero diagonal. For a pandas frame, a frame with its names on both axes.
+    """
+    rbm = as_rbm(estimator)
+    strengths = couplings(rbm, rbm._read(X, "interactions").numbers)
+    if not frames.is_frame(X) or frames.wrap(X).library != "pandas":
+        return strengths
+    return type(X)(strengths, index=X.columns, columns=X.columns)
 
 
 def fisher_matrix(estimator: Any, *, ridge: float = 0.0) -> LinearOperator:
@@ -48,14 +105,12 @@ def likelihood_hessian(estimator: Any, X: Any, *, ridge: float = 0.0) -> LinearO
     """
     model, ensemble = _exact(estimator)
     rbm, blocks = as_rbm(estimator), []
-    X, _ = rbm._read(X, "likelihood_hessian")
+    X = rbm._read(X, "likelihood_hessian").numbers
     for _, rows in rbm._blocks(X, model.place, keeps_sparse=False):
         if rows.missing is not None:
             raise ValueError("likelihood_hessian needs rows with no missing cells.")
-        v = dense(rows.v)
-        blocks.append(
-            WeightedStates(model, v, model.hidden_mean(v), np.full(len(v), 1 / X.shape[0]))
-        )
+        weights = np.full(rows.v.shape[0], 1 / X.shape[0])
+        blocks.append(WeightedStates.of(model, dense(rows.v), weights))
     hessian = hf.likelihood_hessian(ensemble.fisher, blocks)
     return _operator(model, lambda d: hessian(d)[1]() + ridge * d)
 
@@ -65,18 +120,14 @@ def preconditioner(estimator: Any) -> LinearOperator:
     model, ensemble = _exact(estimator)
     random = Random(model.place, 0)
     weights = np.concatenate([block.weights for block in ensemble.blocks])
-    index = random.choice(weights, 4096)
-    v = np.concatenate([block.v for block in ensemble.blocks])[index]
-    if ensemble.blocks[0].hidden_given:
-        h = np.concatenate([block.h for block in ensemble.blocks])[index]
-        v = model.visible.draw(model.visible_field(h), random)
-    moments = []
-    for x in v[:, model.visible.n_unlinked :], random.bernoulli(model.hidden_mean(v)):
-        estimate = Moments.blank(x.shape[1], RANK, random)
-        for _ in range(3):
-            estimate = estimate.updated(x, np.full(len(x), 1 / len(x)), 1.0)
-        moments.append(estimate)
-    return _operator(model, Preconditioner(model, moments[0], moments[1], EXACT_DAMPING))
+    v = Enumeration(model.visible, model.hidden).draw(model, random.choice(weights, 4096), random)[
+        0
+    ]
+    rows, moments = WeightedStates.of(model, v), None
+    for _ in range(3):
+        moments = LayerMoments.after(moments, rows, random)
+    assert moments is not None
+    return _operator(model, Preconditioner(rows, moments, EXACT_DAMPING, random))
 
 
 def condition_number(
@@ -108,14 +159,14 @@ def condition_number(
 
 def _exact(estimator: Any) -> tuple[RBM, Ensemble]:
     model = as_rbm(estimator)._model(Place().double)
-    enumeration = Enumeration(model)
+    enumeration = Enumeration(model.visible, model.hidden)
     enumeration.check(training=True)
-    return model, enumeration.ensemble()[0]
+    return model, enumeration.ensemble(model)[0]
 
 
 def _operator(model: RBM, multiply: Callable[[Array], Array]) -> LinearOperator:
     is_free = np.ones(model.theta.shape, bool)
-    is_free[-1, -1] = is_free[: model.visible.n_unlinked, :-1] = False
+    model.split(is_free)[0][-1, -1] = False
 
     def matvec(vector: np.ndarray) -> np.ndarray:
         direction = np.zeros(is_free.shape)

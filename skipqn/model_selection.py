@@ -1,21 +1,21 @@
 """Compare estimators over sample sizes."""
 
-import time
 import warnings
 from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from joblib.parallel import get_active_backend
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import FitFailedWarning
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
-from sklearn.utils import _safe_indexing, indexable
+from sklearn.model_selection import check_cv, cross_validate
+from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
-from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
+from ._arrays.threads import one_blas_thread
 from ._comparison import SampleSizeComparison
 from ._estimators.adapters import ends_in_rbm
 from ._estimators.validation import draw_seed
@@ -88,7 +88,8 @@ def compare_sample_sizes(
     cells = [
         (name, i, j) for i in np.argsort(-sizes) for name in estimators for j in range(len(folds))
     ]
-    results = Parallel(n_jobs, return_as="generator")(
+    streams = get_active_backend()[0].supports_return_generator  # which the progress bar needs
+    results = Parallel(n_jobs, return_as="generator" if streams else "list")(
         delayed(_fit_and_score)(
             _seeded(estimators[name], folds[j][2]),
             scorers[name],
@@ -174,16 +175,11 @@ def _fit_and_score(
     train: np.ndarray,
     test: np.ndarray,
 ) -> tuple[float, float, float] | str:
-    train_set, test_set = (
-        (_safe_indexing(X, rows), None if y is None else _safe_indexing(y, rows))
-        for rows in (train, test)
-    )
     try:
         # BLAS rounds differently on more threads, and a stochastic fit magnifies that.
-        with threadpool_limits(1):
-            start = time.perf_counter()
-            estimator.fit(*train_set)
-            seconds = time.perf_counter() - start
-            return scorer(estimator, *test_set), scorer(estimator, *train_set), seconds
+        with one_blas_thread():
+            options = {"scoring": scorer, "return_train_score": True, "error_score": "raise"}
+            result = cross_validate(estimator, X, y, cv=[(train, test)], **options)
+        return result["test_score"][0], result["train_score"][0], result["fit_time"][0]
     except Exception as error:
         return f"{type(error).__name__}: {error}"

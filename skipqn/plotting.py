@@ -6,14 +6,23 @@ from typing import Any
 import numpy as np
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy.stats import rankdata
+from sklearn.decomposition import PCA
 from sklearn.utils.validation import check_is_fitted
 
 from ._arrays.namespace import to_numpy
 from ._estimators.adapters import as_rbm
+from ._estimators.effects import unit_effects
+from ._estimators.fitted import FittedRBM
+from ._tables.comparing import TablePair
+from ._tables.source import Source
 
-__all__ = ["plot_filters", "plot_history", "plot_images", "plot_samples"]
+__all__ = ["plot_comparison", "plot_filters", "plot_history", "plot_images", "plot_samples"]
 
 Shape = tuple[int, int]
+_SETS = "real", "synthetic"
+_MAX_NAMES, _MAX_BARS, _MAX_POINTS = 80, 12, 3000
 
 
 def plot_images(
@@ -59,21 +68,155 @@ def plot_images(
     return ax
 
 
+def _is_picture(rbm: FittedRBM, image_shape: Shape | None) -> bool:
+    """Whether the model's rows are images. Other rows are drawn as a table."""
+    encoding, side = rbm._encoding, math.isqrt(rbm._encoding.n_columns)
+    has_text = any(
+        getattr(r, "labels", np.empty(0)).dtype == object for r in encoding.readers.values()
+    )
+    is_pixels = len(set(encoding.types) - {"empty"}) == 1 and encoding.types[0] in (
+        "binary",
+        "gaussian",
+    )
+    is_square = side**2 == encoding.n_columns and side >= (
+        4 if encoding.keeps_zeros and not encoding.names else 7
+    )
+    return not has_text and (image_shape is not None or (is_square and (is_pixels or side >= 8)))
+
+
+def _plot_table(cells: np.ndarray, names: list[str], ax: Axes | None, **options: Any) -> Axes:
+    """Draw a heat map with a name under each column, if there is room."""
+    size = min(18, 2 + 0.25 * len(names)), min(12, 2.5 + 0.18 * len(cells))
+    ax = ax or plt.subplots(figsize=options.pop("size", size), layout="constrained")[1]
+    options.pop("size", None)
+    ax.imshow(cells, aspect="auto", interpolation="nearest", **options)
+    if len(names) <= _MAX_NAMES:
+        ax.set_xticks(
+            range(len(names)),
+            names,
+            rotation=60,
+            ha="right",
+            rotation_mode="anchor",
+            fontsize=8,
+            parse_math=False,
+        )
+    else:
+        ax.set_xlabel("column")
+    return ax
+
+
 def plot_filters(
     estimator: Any, *, n_filters: int = 64, image_shape: Shape | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw the strongest hidden units' weights, each on its own scale. Red is positive."""
-    weights = to_numpy(as_rbm(estimator).components_)
-    weights = weights[np.argsort(-np.linalg.norm(weights, axis=1))[:n_filters]]
-    weights = weights / np.maximum(np.abs(weights).max(axis=1, keepdims=True), 1e-30)
-    return plot_images(weights, image_shape=image_shape, ax=ax, cmap="RdBu_r", vmin=-1, vmax=1)
+    """Draw the strongest hidden units. Red is positive.
+
+    For images, each unit's weights are a tile on its own scale. For a table, each unit is a row of
+    `diagnostics.unit_weights`, with the names of the columns and labels that they affect most.
+    """
+    rbm = as_rbm(estimator)
+    if _is_picture(rbm, image_shape) and rbm.components_.shape[1] == rbm._encoding.n_columns:
+        weights = to_numpy(rbm.components_)
+        weights = weights[np.argsort(-np.linalg.norm(weights, axis=1))[:n_filters]]
+        weights = weights / np.maximum(np.abs(weights).max(axis=1, keepdims=True), 1e-30)
+        return plot_images(weights, image_shape=image_shape, ax=ax, cmap="RdBu_r", vmin=-1, vmax=1)
+    names, effects = unit_effects(rbm)
+    units = np.argsort(-np.linalg.norm(effects, axis=1))[:n_filters]
+    shown = np.sort(np.argsort(-np.linalg.norm(effects[units], axis=0))[:_MAX_NAMES])
+    effects, limit = effects[units][:, shown], max(1e-9, np.abs(effects).max())
+    ax = _plot_table(effects, [names[i] for i in shown], ax, cmap="RdBu_r", vmin=-limit, vmax=limit)
+    ax.set_yticks(range(len(units)), units, fontsize=7)
+    ax.set_ylabel("hidden unit")
+    ax.figure.colorbar(ax.images[0], ax=ax, label="change in the unit's field")
+    return ax
 
 
 def plot_samples(
     estimator: Any, *, n_samples: int = 64, image_shape: Shape | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw new rows from the model, as images."""
-    return plot_images(as_rbm(estimator).sample(n_samples), image_shape=image_shape, ax=ax)
+    """Draw new rows from the model: as images, or as a table that is shaded by each cell's rank."""
+    rbm = as_rbm(estimator)
+    encoding, source = rbm._encoding, Source.of(rbm.sample(n_samples))
+    numbers = to_numpy(encoding.read(source)).astype(float)
+    if _is_picture(rbm, image_shape):
+        pixels = np.stack([encoding.cells(i, x)[0] for i, x in enumerate(numbers.T)], axis=1)
+        return plot_images(pixels, image_shape=image_shape, ax=ax)
+    has_room = encoding.n_columns <= 24 and n_samples <= 64
+    options = {"size": (2 + 1.1 * encoding.n_columns, 1.5 + 0.2 * n_samples)} if has_room else {}
+    ranks = rankdata(np.nan_to_num(numbers), axis=0) / n_samples
+    ax = _plot_table(
+        ranks, encoding.titles, ax, cmap="Blues", vmin=0, vmax=2 if has_room else 1, **options
+    )
+    for j, column in enumerate(numbers.T if has_room else ()):
+        for i, cell in enumerate(encoding.cells(j, column)[0]):
+            ax.text(j, i, _text(cell), ha="center", va="center", fontsize=7, parse_math=False)
+    ax.set(ylabel="sample", yticks=[])
+    return ax
+
+
+def plot_comparison(
+    X: Any, samples: Any, *, n_marginals: int = 11, visible: Any = "auto"
+) -> Figure:
+    """Draw real and synthetic rows together: on the first principal components, and by column.
+
+    Parameters
+    ----------
+    X, samples : {array-like, sparse matrix, DataFrame}
+    n_marginals : int, default=11
+        If there are more columns, those that differ most are drawn.
+    visible : str or dict, default="auto"
+        The columns' types, as for the estimators.
+    """
+    pair = TablePair.of(X, samples, visible)
+    errors = [pair.marginal_error(i) for i in range(pair.encoding.n_columns)]
+    columns = np.sort(np.argsort(errors)[::-1][:n_marginals]).tolist()
+    width = min(4, len(columns) + 1)
+    height = math.ceil((len(columns) + 1) / width)
+    figure = plt.figure(figsize=(3.2 * width, 2.6 * height), layout="constrained")
+    ax, real = figure.add_subplot(height, width, 1), pair.features[0]
+    components = PCA(min(2, *real.shape), random_state=0).fit(real)
+    for table, label in zip(pair.features, _SETS, strict=True):
+        points = components.transform(table[:_MAX_POINTS])
+        ax.scatter(points[:, 0], points[:, -1], s=4, alpha=0.4, linewidths=0, label=label)
+    ax.set(xlabel="first principal component", ylabel="second")
+    ax.legend(markerscale=3)
+    for place, column in enumerate(columns, 2):
+        _plot_marginal(pair, column, figure.add_subplot(height, width, place))
+    return figure
+
+
+def _plot_marginal(pair: TablePair, column: int, ax: Axes) -> None:
+    cells = pair.cells(column)
+    values, counts = np.unique(np.concatenate(cells), return_counts=True)
+    if pair.is_labels(column) or len(values) <= _MAX_BARS:
+        values = np.sort(values[np.argsort(-counts)[:_MAX_BARS]])
+        for offset, x in zip((-0.2, 0.2), cells, strict=True):
+            ax.bar(
+                np.arange(len(values)) + offset,
+                (x[:, None] == values).sum(axis=0) / max(1, len(x)),
+                0.4,
+            )
+        ticks, shown = np.arange(len(values)), values
+    else:
+        low, high = np.quantile(np.concatenate(cells), [0.002, 0.998])
+        bins = np.linspace(low, high + 1e-9, 31)
+        for x in cells:
+            ax.hist(
+                x,
+                bins.tolist(),
+                weights=np.full(len(x), 1 / max(1, len(x))),
+                histtype="step",
+                lw=1.5,
+            )
+        ticks = shown = bins[::10]
+    labels = list(map(_text, pair.encoding.cells(column, shown)[0]))
+    if column in pair.encoding.readers and pair.is_labels(column):
+        labels = ["(new)" if code < 0 else label for code, label in zip(shown, labels, strict=True)]
+    ax.set_xticks(ticks, labels, rotation=40, ha="right", fontsize=8, parse_math=False)
+    ax.set_title(pair.encoding.titles[column], fontsize=10, parse_math=False)
+
+
+def _text(cell: Any) -> str:
+    return f"{cell:.6g}" if isinstance(cell, float | np.floating) else str(cell)[:16]
 
 
 def plot_history(estimator: Any, *, x: str = "n_iter", ax: Axes | None = None) -> Axes:

@@ -3,59 +3,80 @@
 import itertools
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.special import logsumexp
 
 from skipqn import IPQNRBM
 from skipqn._model import rbm
 from skipqn._model.binary import Binary
 from skipqn._model.categorical import Categorical
+from skipqn._model.concatenation import Concatenation
 from skipqn._model.gaussian import Gaussian
+from skipqn._model.numeric import Numeric
 
 KINDS = ["binary", "categorical", "gaussian"]
+LAYERS = [*KINDS, "numeric", "mixed"]
 COUNTS = [3, 2, 4]
+BASES = [
+    np.array([[-1.0, 0.3], [0.1, -0.5], [0.4, 0.2], [1.2, 0.6]]),
+    np.array([[-0.7], [0.2], [0.9]]),
+]
 
 
 def states(n):
     return np.array(list(itertools.product([0.0, 1.0], repeat=n)))
 
 
-def random_model(kind, n_hidden=3, seed=0, scale=0.7):
-    """Return a model, the statistics of all its visible states, and each state's log measure."""
-    rng = np.random.default_rng(seed)
+def _rows_of(*parts):
+    return np.array([np.concatenate(row) for row in itertools.product(*parts)])
+
+
+def visible_states(kind):
+    """Return a layer, the statistics of all its states, and each state's log measure."""
     if kind == "binary":
-        units, V, log_measure = Binary(4), states(4), 0.0
-    elif kind == "categorical":
-        parts = itertools.product(*(np.eye(count) for count in COUNTS))
-        units, V, log_measure = (
-            Categorical(COUNTS),
-            np.array([np.concatenate(p) for p in parts]),
-            0.0,
-        )
-    else:
-        grid = np.array(list(itertools.product(np.arange(-12, 12, 0.4), repeat=2)))
-        units, V, log_measure = Gaussian(2), np.c_[-(grid**2) / 2, grid], 2 * np.log(0.4)
-    theta = scale * rng.normal(size=(units.size + 1, n_hidden + 1)) * free_entries(units, n_hidden)
-    theta[: units.n_unlinked, -1] = rng.uniform(1, 2, units.n_unlinked)
-    return rbm.RBM(units, Binary(n_hidden), theta), V, log_measure
+        return Binary(4), states(4), 0.0
+    if kind == "categorical":
+        return Categorical(COUNTS), _rows_of(*map(np.eye, COUNTS)), 0.0
+    if kind == "numeric":
+        return Numeric(BASES), _rows_of(np.eye(4), np.eye(3)), 0.0
+    if kind == "mixed":
+        layer = Concatenation([Binary(1), Categorical([3]), Numeric(BASES[:1])])
+        return layer, _rows_of(states(1), np.eye(3), np.eye(4)), 0.0
+    grid = _rows_of(*[np.arange(-12, 12, 0.4)[:, None]] * 2)
+    return Gaussian(2), np.c_[grid, -(grid**2) / 2], 2 * np.log(0.4)
 
 
-def free_entries(units, n_hidden):
-    mask = np.ones((units.size + 1, n_hidden + 1))
-    mask[-1, -1] = mask[: units.n_unlinked, :-1] = 0
-    return mask
+def random_model(kind, n_hidden=3, seed=0, scale=0.7, hidden=None):
+    """Return a model, and `visible_states`' statistics and log measure."""
+    rng, (layer, V, log_measure) = np.random.default_rng(seed), visible_states(kind)
+    model = rbm.RBM(layer, hidden or Binary(n_hidden), None)
+    theta = scale * rng.normal(size=len(free_entries(model))) * free_entries(model)
+    if kind == "gaussian":
+        theta[-2:] = rng.uniform(1, 2, 2)
+    return model.with_theta(theta), V, log_measure
 
 
-def log_joint(theta, V):
-    """Return log p(v, h) + log Z, of shape (len(V), 2**n_hidden)."""
-    H = states(theta.shape[1] - 1)
-    return np.c_[V, np.ones(len(V))] @ theta @ np.c_[H, np.ones(len(H))].T
+def free_entries(model):
+    """Return 1 for each parameter, and 0 for the matrix's corner."""
+    corner = (model.visible.n_features + 1) * (model.hidden.size + 1) - 1
+    return (np.arange(corner + 1 + model.visible.size - model.visible.n_plain) != corner) * 1.0
 
 
-def statistics(model, V):
-    """Return T for every pair (v, h), of shape (len(V), 2**n_hidden, theta.size)."""
-    H = states(model.hidden.size)
-    T = np.einsum("vi,hj->vhij", np.c_[V, np.ones(len(V))], np.c_[H, np.ones(len(H))])
-    return (T * free_entries(model.visible, model.hidden.size)).reshape(len(V), len(H), -1)
+def statistics(model, V, H=None, paired=False):
+    """Return T for every pair (v, h), of shape (len(V), len(H), theta.size), or row by row."""
+    H, layer = states(model.hidden.size) if H is None else H, model.visible
+    bases = getattr(getattr(layer, "parts", [layer])[-1], "bases", None)
+    features = V[:, : layer.n_linked] @ block_diag(np.eye(layer.n_plain), *(bases or []))
+    v, h, own = np.c_[features, np.ones(len(V))], np.c_[H, np.ones(len(H))], V[:, layer.n_plain :]
+    if paired:
+        return np.c_[np.einsum("ni,nj->nij", v, h).reshape(len(V), -1), own] * free_entries(model)
+    products = np.einsum("vi,hj->vhij", v, h).reshape(len(V), len(H), -1)
+    return np.concatenate([products, own[:, None].repeat(len(H), 1)], axis=2) * free_entries(model)
+
+
+def log_joint(model, V, H=None):
+    """Return log p(v, h) + log Z, less the hidden base measure, of shape (len(V), len(H))."""
+    return statistics(model, V, H) @ model.theta
 
 
 def moments(log_p, T):
@@ -78,7 +99,7 @@ def weights(estimator):
 def planted(W, a, b, X=None, seed=0):
     """Return an estimator that has these weights, and chains from a short fit to X."""
     X = np.eye(len(a)) if X is None else X
-    estimator = IPQNRBM(len(b), n_iter=3, random_state=seed).fit(X)
+    estimator = IPQNRBM(len(b), visible="binary", n_iter=3, random_state=seed).fit(X)
     estimator.components_, estimator.intercept_visible_, estimator.intercept_hidden_ = W, a, b
     return estimator
 

@@ -15,14 +15,15 @@ from skipqn._training import cg
 from skipqn._training.completion import Completion
 from skipqn._training.dataset import BatchPart
 from skipqn._training.hf import likelihood_hessian
-from skipqn._training.preconditioner import Moments, _Inverse
+from skipqn._training.moments import Moments
+from skipqn._training.preconditioner import _Inverse
 from skipqn._training.prior import Prior
 from skipqn._training.search import quasi_newton
-from skipqn._training.trainer import Step
+from skipqn._training.trainer import NoisyStep
 
 from . import brute
 
-kinds = pytest.mark.parametrize("kind", brute.KINDS)
+kinds = pytest.mark.parametrize("kind", brute.LAYERS)
 seeds = given(seed=st.integers(0, 10**6))
 
 
@@ -31,15 +32,15 @@ def problem(kind, seed, l1_ratio=0.0):
     rng = np.random.default_rng(seed)
     X = V[rng.choice(len(V), 7, p=np.exp(-0.1 * (V**2).sum(1) - logsumexp(-0.1 * (V**2).sum(1))))]
     batch = [BatchPart(X, None, np.full(7, 1 / 7))]
-    data = Completion(keep_rows=True)(model, batch, None, None, score=False)[0]
-    step = Step(data, Prior(2.0, l1_ratio, 7), lambda g: g, None, None, 11.0, 1.0, None)
-    direction = rng.normal(size=model.theta.shape) * brute.free_entries(model.visible, 3)
+    data = Completion(keep_rows=True)(model, batch, None, None, score=False)
+    step = NoisyStep(data, Prior(2.0, l1_ratio, 7), lambda g: g, None, 1.0, None)
+    direction = rng.normal(size=model.theta.shape) * brute.free_entries(model)
     return model, V, X, step, direction
 
 
 def penalised(model, V, X, prior):
-    log_p = logsumexp(brute.log_joint(model.theta, X), axis=1).mean()
-    return log_p - logsumexp(brute.log_joint(model.theta, V)) - prior.value(model)
+    log_p = logsumexp(brute.log_joint(model, X), axis=1).mean()
+    return log_p - logsumexp(brute.log_joint(model, V)) - prior.value(model)
 
 
 @kinds
@@ -47,7 +48,9 @@ def penalised(model, V, X, prior):
 @seeds
 def test_gradient_matches_finite_differences(kind, l1_ratio, seed):
     model, V, X, step, D = problem(kind, seed, l1_ratio)
-    gradient = step.gradient(model, Enumeration(model).ensemble()[0].mean)
+    gradient = step.gradient(
+        model, Enumeration(model.visible, model.hidden).ensemble(model)[0].mean
+    )
     up, down = (penalised(model.moved(e * D), V, X, step.prior) for e in (1e-5, -1e-5))
     assert_allclose(np.vdot(gradient, D), (up - down) / 2e-5, atol=1e-6)
 
@@ -57,13 +60,13 @@ def test_gradient_matches_finite_differences(kind, l1_ratio, seed):
 @seeds
 def test_fisher_product_matches_dense_covariance(kind, hidden_given, seed):
     model, V, _, _, D = problem(kind, seed)
-    log_p = brute.log_joint(model.theta, V)
+    log_p = brute.log_joint(model, V)
     mean, F = brute.moments(log_p, brute.statistics(model, V))
     if kind == "gaussian" and not hidden_given:
         weights = np.exp(logsumexp(log_p, axis=1) - logsumexp(log_p))
-        ensemble = Ensemble([WeightedStates(model, V, model.hidden_mean(V), weights)])
+        ensemble = Ensemble([WeightedStates.of(model, V, weights)])
     else:
-        ensemble = Enumeration(model, hidden_given).ensemble()[0]
+        ensemble = Enumeration(model.visible, model.hidden, hidden_given).ensemble(model)[0]
     value, product = ensemble.fisher(D)
     assert_allclose(ensemble.mean.ravel(), mean, atol=1e-7)
     assert_allclose(product().ravel(), F @ D.ravel(), atol=1e-6)
@@ -74,7 +77,7 @@ def test_fisher_product_matches_dense_covariance(kind, hidden_given, seed):
 @seeds
 def test_likelihood_hessian_matches_finite_differences(kind, seed):
     model, V, X, step, D = problem(kind, seed)
-    fisher = step.fisher(model, Enumeration(model).ensemble()[0])
+    fisher = step.fisher(model, Enumeration(model.visible, model.hidden).ensemble(model)[0])
     value, product = likelihood_hessian(fisher, step.data.blocks)(D)
     f = [penalised(model.moved(e * D), V, X, step.prior) for e in (-1e-4, 0, 1e-4)]
     assert_allclose(value, -(f[0] - 2 * f[1] + f[2]) / 1e-8, rtol=1e-4, atol=1e-4)
@@ -83,20 +86,19 @@ def test_likelihood_hessian_matches_finite_differences(kind, seed):
 
 def test_newton_step_is_the_natural_gradient_in_sub_training():
     model, V, _, step, _ = problem("binary", 0)
-    T, free = brute.statistics(model, V), brute.free_entries(model.visible, 3).ravel() > 0
-    ensemble = Enumeration(model).ensemble()[0]
+    T, free = brute.statistics(model, V), brute.free_entries(model).ravel() > 0
+    ensemble = Enumeration(model.visible, model.hidden).ensemble(model)[0]
     gradient = step.data.mean - ensemble.mean
     newton = cg.solve(gradient, ensemble.fisher, lambda g: g, 0.0, 200, 1e-12).step.ravel()[free]
 
     def sub_gradient(change):
-        theta = model.theta + change.reshape(model.theta.shape)
-        return brute.moments(brute.log_joint(theta, V), T)[0]
+        return brute.moments(brute.log_joint(model.moved(change), V), T)[0]
 
     hessian = (
         np.array([sub_gradient(1e-5 * e) - sub_gradient(-1e-5 * e) for e in np.eye(free.size)])
         / 2e-5
     )
-    fisher = brute.moments(brute.log_joint(model.theta, V), T)[1]
+    fisher = brute.moments(brute.log_joint(model, V), T)[1]
     for matrix in hessian, fisher:
         expected = np.linalg.solve(matrix[free][:, free], gradient.ravel()[free])
         assert_allclose(newton, expected, rtol=1e-5, atol=1e-6)
@@ -159,7 +161,7 @@ def test_the_priors_curvature_is_exact_at_zero_and_bounds_it_elsewhere(l1_ratio)
 
     def curvatures(model):
         f = [prior.value(model.moved(e * D)) for e in (-1e-4, 0, 1e-4)]
-        return (f[0] - 2 * f[1] + f[2]) / 1e-8, np.vdot(prior.hessian_product(model, D), D)
+        return (f[0] - 2 * f[1] + f[2]) / 1e-8, prior.curvature(model, D)[0]
 
     assert_allclose(*curvatures(model.moved(-model.theta)), rtol=1e-4)
     true, bound = curvatures(model)

@@ -11,10 +11,9 @@ from sklearn import config_context
 
 from skipqn import IPQNRBM
 from skipqn._arrays.namespace import Place, to_numpy
-from skipqn._estimators import base
-from skipqn._training import loop
+from skipqn._training.loop import Loop
 
-from .brute import KINDS
+KINDS = ["binary", "categorical", "gaussian", "numeric"]
 
 
 def converter(name):
@@ -125,18 +124,15 @@ def test_a_training_step_never_waits_for_the_host(RBM, visible, holed, monkeypat
                 calls[-1].append(function.__name__)
             return function(*args, **(kwargs or {}))
 
-    def train(*arguments):
-        steps = loop.train(*arguments)
-        while True:
-            calls.append([])
-            with Recorder():
-                report = next(steps, None)
-            if report is None:
-                return
-            yield report
+    step = Loop.step
+
+    def recorded(*arguments):
+        calls.append([])
+        with Recorder():
+            return step(*arguments)
 
     monkeypatch.setattr(Place, "is_accelerator", property(lambda self: self.xp is not np))
-    monkeypatch.setattr(base, "train", train)
+    monkeypatch.setattr(Loop, "step", recorded)
     RBM(14, visible=visible, n_iter=1, batch_size=10, device="cpu").fit(holed)
     assert len(calls) > 25
     assert not waits & {

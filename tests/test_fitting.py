@@ -105,14 +105,14 @@ def test_scikit_learns_scoring_monitor(bits):
 
 @pytest.mark.parametrize("n_steps", [0, 60])
 def test_ctrl_c_raises_and_leaves_a_usable_model(n_steps, bits, monkeypatch):
-    model, advance = IPQNRBM(12, n_iter=1, random_state=0).fit(bits[:, :20]), IPQN.advance
+    model, advance = IPQNRBM(12, n_iter=1, random_state=0).fit(bits[:, :20]), IPQN.noisy_step
 
     def interrupted(self, state, step):
         if state.n_steps == n_steps:
             raise KeyboardInterrupt
         return advance(self, state, step)
 
-    monkeypatch.setattr(IPQN, "advance", interrupted)
+    monkeypatch.setattr(IPQN, "noisy_step", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.set_params(n_iter=100).fit(bits)
     X = bits if n_steps else bits[:, :20]
@@ -122,7 +122,7 @@ def test_ctrl_c_raises_and_leaves_a_usable_model(n_steps, bits, monkeypatch):
 def test_a_failure_inside_partial_fit_leaves_the_model_whole(bits, monkeypatch):
     model, twin = (IPQNRBM(12, random_state=0).partial_fit(bits) for _ in range(2))
     with monkeypatch.context() as patch:
-        patch.setattr(IPQN, "advance", FirstOrder.advance)
+        patch.setattr(IPQN, "noisy_step", FirstOrder.noisy_step)
         with pytest.raises(AttributeError):
             model.partial_fit(bits)
     assert_array_equal(model.partial_fit(bits).components_, twin.partial_fit(bits).components_)

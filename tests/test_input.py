@@ -119,7 +119,7 @@ def test_whole_numbers_fit_exactly_as_their_scaled_form(RBM, digits):
 def test_other_values_are_scaled_column_by_column():
     X = np.random.default_rng(0).random((100, 3))
     X = (X - X.min(axis=0)) / np.ptp(X, axis=0)
-    model = fit(X * [1e-3, 5, 1e6] + [7, -9, 1e9])
+    model = fit(X * [1e-3, 5, 1e6] + [7, -9, 1e9], visible="binary")
     assert_allclose(model.feature_range_, [[7, -9, 1e9], [7.001, -4, 1.001e9]])
     assert_allclose(model.components_, fit(X).components_, atol=1e-6)
 
@@ -168,10 +168,10 @@ def test_wide_sparse_data_gives_features_that_vary(RBM):
 
 def test_duplicate_csr_entries_are_summed_and_left_in_place():
     X = sparse.csr_array(([1.0, 1.0, 1.0], [0, 0, 1], [0, 2, 3]), shape=(2, 2))
-    model = fit(X)
+    model = fit(X, visible="binary")
     assert X.nnz == 3
     assert_array_equal(model.feature_range_[1], [2, 2])
-    assert_allclose(model.transform(X), fit(X.toarray()).transform(X.toarray()))
+    assert_allclose(model.transform(X), fit(X.toarray(), visible="binary").transform(X.toarray()))
 
 
 def test_gibbs_refuses_reordered_columns(bits):
@@ -240,7 +240,7 @@ BAD = [
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 @pytest.mark.parametrize(("arguments", "cause"), BAD)
 def test_bad_input_names_its_cause_and_leaves_the_model_whole(method, arguments, cause):
-    model = fit(np.eye(2))
+    model = fit(np.eye(2), visible="binary")
     before = pickle.dumps(model)
     with pytest.raises(ValueError, match=cause):
         getattr(model, method)(**{"X": np.eye(2)} | arguments)

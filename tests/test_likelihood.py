@@ -1,5 +1,7 @@
 """log Z and the scores of rows."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,24 +11,30 @@ from scipy.special import logsumexp
 
 from skipqn import IPQNRBM
 from skipqn._arrays.namespace import Place
-from skipqn._estimators import fitted
-from skipqn._inference import missing, scores
+from skipqn._arrays.random import Random
+from skipqn._inference import scores
+from skipqn._inference.analysis import Analysis
 from skipqn._inference.annealing import bridge
-from skipqn._inference.partition import annealed_log_z, exact_log_z
-from skipqn._inference.sampler import needs_flips
+from skipqn._inference.enumeration import Enumeration
+from skipqn._inference.partition import anneal_both_ways
+from skipqn._inference.sampler import Sampler
 from skipqn._model import rbm
 from skipqn._model.binary import Binary
 
 from . import brute
 
-kinds = pytest.mark.parametrize("kind", brute.KINDS)
+kinds = pytest.mark.parametrize("kind", brute.LAYERS)
+
+
+def exact_log_z(model):
+    return Analysis(model, None, 0).exact_log_z
 
 
 @kinds
 @given(seed=st.integers(0, 10**6), n_hidden=st.integers(1, 6))
 def test_exact_log_z_matches_brute_force(kind, seed, n_hidden):
     model, V, log_measure = brute.random_model(kind, n_hidden, seed, scale=0.5)
-    expected = logsumexp(brute.log_joint(model.theta, V)) + log_measure
+    expected = logsumexp(brute.log_joint(model, V)) + log_measure
     assert_allclose(exact_log_z(model).value, expected, atol=1e-7)
 
 
@@ -45,9 +53,9 @@ def test_exact_log_z_by_matrix_products_never_overflows(scale, shape):
     )
 
 
-@kinds
+@pytest.mark.parametrize("kind", [*brute.KINDS, "numeric"])
 def test_annealing_matches_exact_values_on_trained_models(kind, digits):
-    X = {"binary": digits[0] > 8, "categorical": digits[0] // 6, "gaussian": digits[0]}[kind]
+    X = {"binary": digits[0] > 8, "categorical": digits[0] // 6}.get(kind, digits[0])
     model = IPQNRBM(12, visible=kind, n_iter=30, random_state=0).fit(X[:, 16:48])
     exact, annealed = model.log_partition(), model.log_partition("ais")
     assert (*exact, annealed.method) == (float(exact), 0, "exact", "ais")
@@ -73,13 +81,19 @@ def test_annealing_accounts_for_a_planted_mode_far_from_the_data(bits, excess, i
 
 def test_annealing_with_flips_of_hidden_units_matches_the_exact_value(bits):
     model = IPQNRBM(5, random_state=0).fit(bits)
-    assert needs_flips(model._model(Place()))
-    assert abs(model.log_partition("ais").value - model.log_partition().value) < 0.15
+    regions = replace(model._own_analysis().regions, sampler=Sampler(n_flips=2))
+    annealed = anneal_both_ways(regions, 256, 200, Random(Place(), 0))
+    assert abs(annealed.value - model.log_partition().value) < 0.1
 
 
 def test_directions_that_disagree_give_the_larger_log_z_and_a_wide_error(bits):
     model = IPQNRBM(30, alpha=0.01, random_state=0).fit(bits)
-    log_z = annealed_log_z(model._model(Place()), model._memory["hidden"], 0, n_steps=1)
+    model.components_ = np.random.default_rng(0).normal(0, 3, (300, 64))
+    model.intercept_hidden_, model.intercept_visible_ = (
+        -model.components_.sum(1) / 2,
+        -model.components_.sum(0) / 2,
+    )
+    log_z = anneal_both_ways(model._own_analysis().regions, 128, 1, Random(Place(), 0))
     assert log_z.value == max(log_z.forward, log_z.reverse)
     assert log_z.standard_error >= abs(log_z.forward - log_z.reverse) / 2 > 0.2
 
@@ -95,9 +109,8 @@ def test_bridge_recovers_a_known_ratio_within_its_error():
 
 def test_annealing_is_repeatable():
     model, _, _ = brute.random_model("binary")
-    assert annealed_log_z(model, np.zeros((5, 3)), 1, 50) == annealed_log_z(
-        model, np.zeros((5, 3)), 1, 50
-    )
+    first, second = (Analysis(model, np.zeros((5, 3)), 1).annealed_log_z() for _ in range(2))
+    assert first == second
 
 
 def test_exact_work_past_the_limit_is_refused_at_once(RBM, bits):
@@ -120,9 +133,8 @@ def test_scores_are_normalised_and_match_brute_force(RBM, bits):
 
 
 def test_log_z_is_computed_once_for_each_set_of_weights(bits, monkeypatch):
-    calls = []
-    monkeypatch.setattr(fitted, "exact_log_z", lambda model: calls.append(1) or exact_log_z(model))
-    model = IPQNRBM(12, n_iter=2).fit(bits)
+    model, calls, table = IPQNRBM(12, n_iter=2).fit(bits), [], Enumeration.log_table
+    monkeypatch.setattr(Enumeration, "log_table", lambda *a: calls.append(1) or table(*a))
     model.transform(bits), model.free_energy(bits)
     assert not calls
     first = model.score(bits)
@@ -158,7 +170,7 @@ def test_grey_rows_score_as_their_binary_draws_do(digits):
 @kinds
 def test_pseudo_likelihood_matches_brute_force(kind):
     model, V, log_measure = brute.random_model(kind)
-    log_p, n = logsumexp(brute.log_joint(model.theta, V), axis=1), model.visible.n_units
+    log_p, n = logsumexp(brute.log_joint(model, V), axis=1), model.visible.n_units
     row, expected = np.argmin(np.abs(V - 1).sum(axis=1)), 0
     for unit in np.eye(n):
         rest = model.visible.per_entry(unit[None])[0] == 0
@@ -167,24 +179,4 @@ def test_pseudo_likelihood_matches_brute_force(kind):
             - logsumexp(log_p[(V[:, rest] == V[row, rest]).all(axis=1)])
             - log_measure / n
         )
-    assert_allclose(scores.pseudo_likelihood(model, V[[row]], None, range(n)), expected, atol=1e-6)
-
-
-@kinds
-def test_posterior_given_part_of_a_row(kind, monkeypatch):
-    model, V, log_measure = brute.random_model(kind)
-    mask = np.eye(model.visible.n_units)[:1]
-    seen = model.visible.per_entry(mask)[0] == 0
-    row = V[np.argmin(np.abs(V - 1).sum(axis=1))]
-    options = V[(V[:, seen] == row[seen]).all(axis=1)]
-    log_p = brute.log_joint(model.theta, options)
-    p = np.exp(log_p - logsumexp(log_p))
-    exact = missing.Incomplete(model, row[None], mask).posterior()
-    assert_allclose(exact.log_observed, logsumexp(log_p) + log_measure / model.visible.n_units)
-    assert_allclose(exact.v[0], p.sum(axis=1) @ options, atol=1e-7)
-    assert_allclose(exact.h[0], p.sum(axis=0) @ brute.states(3), atol=1e-7)
-
-    monkeypatch.setattr(missing, "MAX_EXACT_HIDDEN", 0)
-    bound = missing.Incomplete(model, row[None], mask).posterior()
-    assert 0 <= exact.log_observed - bound.log_observed < 0.2
-    assert_allclose(bound.h, exact.h, atol=0.05)
+    assert_allclose(scores.cell_scores(model, V[[row]], range(n))[0].sum(), expected, atol=1e-6)

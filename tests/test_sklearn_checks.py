@@ -4,24 +4,31 @@ import numpy as np
 import pytest
 from sklearn.utils import estimator_checks as checks
 
-from skipqn import CDRBM, HFRBM, IPQNRBM, IPRBM
+from skipqn import CDRBM, HFRBM, IPQNRBM, IPRBM, RBMClassifier, RBMImputer, RBMOutlierDetector
 
 from .brute import KINDS
 
 ESTIMATORS = [
     kind(n_components=7, n_iter=4, visible=visible)
     for kind in (IPQNRBM, IPRBM, HFRBM, CDRBM)
-    for visible in KINDS
+    for visible in (["auto", *KINDS] if kind is IPQNRBM else ["auto"])
+]
+WRAPPERS = [
+    RBMClassifier(IPQNRBM(7, n_iter=60)),
+    RBMImputer(IPQNRBM(7, n_iter=4)),
+    RBMOutlierDetector(IPQNRBM(7, n_iter=4)),
 ]
 pytestmark = pytest.mark.filterwarnings("ignore:X runs from", "ignore:X .* feature names")
 
 
-@checks.parametrize_with_checks([*ESTIMATORS, IPQNRBM()])
+@checks.parametrize_with_checks(
+    [*ESTIMATORS, *WRAPPERS, IPQNRBM(), IPQNRBM(7, hidden="relu", n_iter=4)]
+)
 def test_standard_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+@pytest.mark.parametrize("estimator", [*ESTIMATORS, *WRAPPERS[:2]], ids=repr)
 @pytest.mark.parametrize(
     "check",
     [

@@ -65,10 +65,10 @@ def test_curvature_operators_match_dense_matrices(bits):
     X, V = bits[:, 18:23], brute.states(5)
     estimator = IPQNRBM(3, random_state=0).fit(X)
     model = estimator._model(Place().double)
-    fisher = brute.moments(brute.log_joint(model.theta, V), brute.statistics(model, V))[1][:-1, :-1]
+    fisher = brute.moments(brute.log_joint(model, V), brute.statistics(model, V))[1][:-1, :-1]
     hidden = [
         brute.moments(*pair)[1]
-        for pair in zip(brute.log_joint(model.theta, X), brute.statistics(model, X), strict=True)
+        for pair in zip(brute.log_joint(model, X), brute.statistics(model, X), strict=True)
     ]
     hessian = fisher - np.mean(hidden, axis=0)[:-1, :-1]
     operator = diagnostics.fisher_matrix(estimator)

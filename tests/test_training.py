@@ -10,8 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import minmax_scale
 
 from skipqn import CDRBM, HFRBM, IPQNRBM, IPRBM
-from skipqn._estimators import base
-from skipqn._training import loop, schedule
+from skipqn._training import course, schedule
 
 from . import brute
 
@@ -19,12 +18,14 @@ from . import brute
 def spy_on_steps(monkeypatch):
     reports = []
 
-    def train(*arguments):
-        for report in loop.train(*arguments):
+    run = course.Course.run
+
+    def spied(*arguments):
+        for report in run(*arguments):
             reports.append(report)
             yield report
 
-    monkeypatch.setattr(base, "train", train)
+    monkeypatch.setattr(course.Course, "run", spied)
     return reports
 
 
@@ -35,8 +36,8 @@ def test_exact_training_never_lowers_the_penalised_likelihood(model, seed, bits,
     options = {"expectation": "exact", "batch_size": None, "alpha": 0.5, "n_iter": 40}
     model.set_params(n_components=5, random_state=seed, **options).fit(X)
     for report in reports:
-        theta = report.state.average.theta
-        W, a, b = theta[:-1, :-1].T, theta[:-1, -1], theta[-1, :-1]
+        rbm = report.state.average
+        W, a, b = rbm.weights.T, rbm.visible_bias, rbm.hidden_bias
         penalty = 0.25 * (W**2).sum() + (np.logaddexp(0, a) - a / 2).sum()
         values.append(brute.log_likelihood(X, W, a, b).mean() - penalty / len(X))
     assert np.diff(values).min() > -1e-11
@@ -68,7 +69,8 @@ def test_the_papers_algorithm_1(expectation, bits, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "model", [CDRBM(persistent=False, n_gibbs_steps=3), IPRBM(completion="sample")]
+    "model",
+    [CDRBM(persistent=False, n_gibbs_steps=3), IPRBM(completion="sample", persistent=False)],
 )
 def test_other_first_order_settings_learn(model, bits):
     model.set_params(n_components=12, random_state=0).fit(bits)
@@ -116,7 +118,7 @@ def test_sparsity_sets_the_mean_activation(digits):
 
 def test_max_time_finishes_the_schedule_within_its_budget(bits, monkeypatch):
     reports = spy_on_steps(monkeypatch)
-    monkeypatch.setattr(schedule.Schedule, "elapsed", lambda self: len(reports) / 100)
+    monkeypatch.setattr(schedule.Budget, "elapsed", lambda self: len(reports) / 100)
     model = IPQNRBM(12, max_time=3.0, random_state=0).fit(bits)
     assert len(reports) == 301
     assert_allclose(model.score(bits), IPQNRBM(12, random_state=0).fit(bits).score(bits), rtol=0.02)

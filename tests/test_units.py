@@ -95,11 +95,11 @@ def categorical(RBM=IPQNRBM):
 def test_categorical_scores_sum_to_one_and_results_are_labels(RBM, table):
     model = categorical(RBM).fit(table)
     every = pd.DataFrame(itertools.product(*model.categories_), columns=table.columns)
-    assert model.components_.shape == (4, 10)
+    assert model.components_.shape == (4, 11)
     assert_allclose(np.exp(model.score_samples(every)).sum(), 1)
     assert_array_equal(model.inverse_transform(model.transform(table))[:, :3], table.iloc[:, :3])
     for column, labels in zip(model.sample(200).T, model.categories_, strict=True):
-        assert set(column) == set(labels)
+        assert set(labels) - {"moo"} <= set(column) <= set(labels)
 
 
 @pytest.mark.parametrize(
@@ -116,6 +116,7 @@ def test_categorical_scores_sum_to_one_and_results_are_labels(RBM, table):
     ],
 )
 def test_every_form_of_labels_gives_the_same_model(convert, table):
+    table["call"] = table["call"].cat.remove_unused_categories()
     assert_allclose(categorical().fit_transform(convert(table)), categorical().fit_transform(table))
 
 
@@ -204,7 +205,7 @@ def test_score_of_an_incomplete_row_sums_over_its_completions(bits):
 
 def test_impute_draws_anew_and_keeps_the_container(digits):
     X = hide(digits[0][:300], 0.2)
-    model = IPQNRBM(16, n_iter=5, random_state=0).fit(X)
+    model = IPQNRBM(16, visible="binary", n_iter=5, random_state=0).fit(X)
     first, second = model.impute(X, draw=True), model.impute(X, draw=True)
     assert set(first[np.isnan(X)]) == {0, 16}
     assert (first != second).any()

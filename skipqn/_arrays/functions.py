@@ -1,11 +1,13 @@
 """Elementwise functions and reductions, written to make few passes over memory."""
 
 from collections.abc import Iterator
+from importlib import import_module
 
 import array_api_compat
 import numpy as np
+import scipy.special
 
-from .namespace import Array, Place, namespace
+from .namespace import Array, Place, namespace, to_numpy
 
 # Work on this many numbers at a time, so that temporaries stay in the processor's cache.
 BLOCK_CELLS = 2**18
@@ -55,13 +57,6 @@ def inner(x: Array, y: Array) -> Array:
     return xp.vecdot(xp.reshape(x, (-1,)), xp.reshape(y, (-1,)))
 
 
-def matmul(x: Array, y: Array) -> Array:
-    """Return x @ y. With few columns in y, BLAS computes the transpose twice as fast."""
-    if isinstance(x, np.ndarray) and y.shape[1] <= 16 and x.shape[1] > 64:
-        return np.ascontiguousarray((y.T @ x.T).T)
-    return x @ y
-
-
 def inverse(matrix: Array) -> Array:
     if array_api_compat.is_torch_array(matrix):  # `inv` would wait for the device, to check it
         return namespace(matrix).linalg.inv_ex(matrix)[0]
@@ -86,8 +81,37 @@ def with_ones(x: Array) -> Array:
     return place.xp.concat([x, place.full((x.shape[0], 1), 1.0)], axis=1)
 
 
-def blocks(n_rows: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:
+def cycle(rows: Array, size: int) -> Array:
+    """Repeat or cut `rows` to `size` rows."""
+    return namespace(rows).tile(rows, (-(-size // rows.shape[0]), 1))[:size, :]
+
+
+def repeat_rows(x: Array, times: int) -> Array:
+    """Repeat each row, so that its copies are adjacent."""
+    place = Place.of(x)
+    return place.xp.take(x, place.arange(0, x.shape[0] * times) // times, axis=0)
+
+
+def where_rows(chosen: Array, rows: Array, others: Array) -> Array:
+    """Return `others`, in which the rows at the True entries of `chosen` are replaced by `rows`."""
+    place = Place.of(others)
+    xp = place.xp
+    rank = xp.cumulative_sum(xp.astype(chosen, xp.int64)) + (others.shape[0] - 1)
+    source = xp.where(chosen, rank, place.arange(0, others.shape[0]))
+    return xp.take(xp.concat([others, rows]), source, axis=0)
+
+
+def special(name: str, x: Array) -> Array:
+    """Apply the function of `scipy.special` that has this name."""
+    if array_api_compat.is_torch_array(x):
+        return getattr(namespace(x).special, name)(x)
+    if array_api_compat.is_cupy_array(x):
+        return getattr(import_module("cupyx.scipy.special"), name)(x)
+    return Place.of(x).array(getattr(scipy.special, name)(to_numpy(x)))
+
+
+def blocks(n_rows: int, width: int, cells: int = BLOCK_CELLS, least: int = 64) -> Iterator[slice]:
     """Split rows of this width into slices of about `cells` numbers."""
-    size = max(64, cells // max(width, 1))  # fewer rows than this slow matrix products down
+    size = max(least, cells // max(width, 1))  # very few rows slow matrix products down
     for start in range(0, n_rows, size):
         yield slice(start, min(start + size, n_rows))

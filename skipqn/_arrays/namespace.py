@@ -1,6 +1,8 @@
 """Find an array's library, and move arrays between libraries and devices."""
 
 from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
 from typing import Any, TypeAlias
 
 import array_api_compat
@@ -15,6 +17,17 @@ def namespace(x: Array) -> Any:
     return np if isinstance(x, np.ndarray | np.generic) else array_api_compat.array_namespace(x)
 
 
+@cache
+def kernels() -> Any:
+    """Return the module of compiled kernels. numba is slow to import, so it waits until now."""
+    return import_module(".kernels", __package__)
+
+
+def is_compiled(x: Array) -> bool:
+    """Whether the kernels take this array."""
+    return type(x) is np.ndarray and x.dtype == np.float32 and x.flags.carray
+
+
 def to_numpy(x: Array) -> np.ndarray:
     """Return `x` as a NumPy array on the host."""
     if isinstance(x, np.ndarray):
@@ -26,6 +39,10 @@ def to_numpy(x: Array) -> np.ndarray:
     if isinstance(x, np.generic) or not hasattr(x, "to_device"):
         return np.asarray(x)
     return np.from_dlpack(x.to_device(namespace(x).__array_namespace_info__().default_device()))
+
+
+class DeviceMissing(ValueError):
+    """This machine lacks a device, as opposed to having one that fails."""
 
 
 @dataclass(frozen=True)
@@ -49,9 +66,16 @@ class Place:
         try:
             import torch
 
-            return cls.of(torch.zeros((), device=device))
-        except (ImportError, RuntimeError, AssertionError) as error:
-            raise ValueError(f"device={device!r} needs PyTorch and that device: {error}") from error
+            kind, index = (parsed := torch.device(device)).type, parsed.index or 0
+        except (ImportError, RuntimeError) as error:
+            raise DeviceMissing(
+                f"device={device!r} needs PyTorch and that device: {error}"
+            ) from error
+        if kind not in ("cpu", "cuda"):  # Apple's "mps", for one, has no float64
+            raise ValueError(f"device must be 'cpu' or a CUDA device. Got {device!r}.")
+        if kind == "cuda" and index >= torch.cuda.device_count():
+            raise DeviceMissing(f"device={device!r} needs PyTorch and that device.")
+        return cls.of(torch.zeros((), device=device))
 
     @property
     def single(self) -> "Place":
@@ -69,6 +93,8 @@ class Place:
         """Bring `x` here, keeping its type."""
         if self.xp is np:
             return to_numpy(x)
+        if array_api_compat.is_torch_array(x):
+            x = x.detach()
         if array_api_compat.is_array_api_obj(x) and namespace(x) is self.xp:
             return array_api_compat.to_device(x, self.device)
         # PyTorch takes neither read-only arrays nor negative strides.
@@ -86,3 +112,30 @@ class Place:
 
     def eye(self, size: int) -> Array:
         return self.xp.eye(size, dtype=self.dtype, device=self.device)
+
+
+class Constant:
+    """A NumPy array that is sent to each device only once."""
+
+    def __init__(self, host: np.ndarray) -> None:
+        self.host = host
+        self._copies: dict[tuple[str, str, str], Array] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[np.ndarray]]:
+        return Constant, (self.host,)
+
+    def _copy(self, place: Place, dtype: Any) -> Array:
+        key = place.xp.__name__, str(place.device), dtype
+        if key not in self._copies:
+            self._copies[key] = place.move(self.host) if dtype is None else place.array(self.host)
+        return self._copies[key]
+
+    def numbers(self, place: Place) -> Array:
+        return self._copy(place, place.dtype)
+
+    def indices(self, place: Place) -> Array:
+        return self.host if place.xp is np else self._copy(place, None)
+
+    def take(self, x: Array, axis: int = 1) -> Array:
+        """Return the entries of `x` at these indices."""
+        return namespace(x).take(x, self.indices(Place.of(x)), axis=axis)

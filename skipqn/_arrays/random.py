@@ -1,13 +1,12 @@
 """Random numbers made on the device that uses them."""
 
-import math
 from typing import Any
 
 import array_api_compat
 import numpy as np
 
-from .functions import as_type_of, at_most
-from .namespace import Array, Place
+from .functions import as_type_of, at_most, cycle
+from .namespace import Array, Place, kernels
 
 
 class Random:
@@ -50,20 +49,18 @@ class Random:
             return draw(shape, dtype=dtype)
         return None
 
-    def uniform(self, shape: tuple[int, ...], high: float = 1.0) -> Array:
-        """Draw from (0, high]."""
+    def keys(self, n_rows: int) -> np.ndarray:
+        """Return a key for each row, which a kernel hashes into that row's random numbers."""
+        return self.host.bit_generator.random_raw(n_rows)
+
+    def uniform(self, shape: tuple[int, int]) -> Array:
+        """Draw from (0, 1]."""
         if (u := self._from_device("uniform", shape, self.place.dtype)) is not None:
-            return high - high * u
-        # Sixteen bits a number are four times cheaper than `Generator.random`. One fraction for
-        # each row fills the gaps between them, so that events rarer than 2**-16 keep their odds.
-        size = math.prod(shape)
-        bits = self.host.bit_generator.random_raw((size + 3) // 4).view(np.uint16)
-        u = bits[:size].reshape(shape).astype(np.float32)
-        u += 1 - self.host.random((*shape[:-1], 1), dtype=np.float32)
-        u *= high / 2**16
+            return 1 - u
+        kernels().uniform(self.keys(shape[0]), u := np.empty(shape, np.float32))
         return self.place.array(u)
 
-    def normal(self, shape: tuple[int, ...]) -> Array:
+    def normal(self, shape: tuple[int, int]) -> Array:
         if (x := self._from_device("normal", shape, self.place.dtype)) is not None:
             return x
         return self.place.array(self.host.standard_normal(shape, dtype=np.float32))
@@ -74,7 +71,7 @@ class Random:
     def categorical(self, log_p: Array) -> Array:
         """Draw a column number for each row of unnormalised log-probabilities."""
         xp = self.place.xp
-        return xp.argmax(log_p - xp.log(-xp.log(self.uniform(log_p.shape, 1 - 1e-7))), axis=1)
+        return xp.argmax(log_p - xp.log(-xp.log((1 - 1e-7) * self.uniform(log_p.shape))), axis=1)
 
     def choice(self, p: Array, size: int) -> Array:
         """Draw `size` indices with the probabilities `p`, of shape (n,)."""
@@ -83,3 +80,30 @@ class Random:
         if (u := self._from_device("uniform", (size,), xp.float64)) is None:
             u = double.array(self.host.random(size))
         return at_most(xp.searchsorted(edges, (1 - u) * edges[-1]), p.shape[0] - 1)
+
+    def systematic(self, p: Array, size: int) -> Array:
+        """Like `choice`, but each index comes its expected number of times, to within one."""
+        xp, double = self.place.xp, self.place.double
+        edges = xp.cumulative_sum(double.array(p))
+        points = (double.array(double.arange(1, size + 1)) - self.host.random()) / size
+        return at_most(xp.searchsorted(edges, points * edges[-1]), p.shape[0] - 1)
+
+
+class SharedRandom(Random):
+    """Noise that repeats after every `period` rows.
+
+    If each row of the input has `period` chains, its result then depends on no other row.
+    """
+
+    def __init__(self, place: Place, period: int, *seed: int) -> None:
+        super().__init__(place, *seed)
+        self.period = period
+
+    def keys(self, n_rows: int) -> np.ndarray:
+        return np.resize(super().keys(self.period), n_rows)
+
+    def uniform(self, shape: tuple[int, int]) -> Array:
+        return cycle(super().uniform((self.period, shape[1])), shape[0])
+
+    def normal(self, shape: tuple[int, int]) -> Array:
+        return cycle(super().normal((self.period, shape[1])), shape[0])

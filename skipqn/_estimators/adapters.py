@@ -3,17 +3,27 @@
 from typing import Any
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 from sklearn.neural_network import BernoulliRBM
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .._tables import BinaryEncoder
+from .._tables.binary import BinaryEncoder
+from .._tables.encoding import Encoding
+from . import attributes
 from .cd import CDRBM
 from .fitted import FittedRBM
 
 
+def _unwrapped(estimator: Any) -> Any:
+    while isinstance(estimator, FrozenEstimator):
+        estimator = estimator.estimator
+    return estimator
+
+
 def as_rbm(estimator: Any) -> FittedRBM:
     """Return our estimator as it is, or a `BernoulliRBM`'s weights in one of ours."""
+    estimator = _unwrapped(estimator)
     if not isinstance(estimator, FittedRBM | BernoulliRBM):
         raise TypeError(
             f"Expected a skipqn estimator or a BernoulliRBM, got {type(estimator).__name__}."
@@ -25,20 +35,24 @@ def as_rbm(estimator: Any) -> FittedRBM:
     rbm.__dict__.update(
         {name: value for name, value in vars(estimator).items() if name.endswith("_")}
     )
-    rbm._encoder = BinaryEncoder.unit(estimator.components_.shape[1])
-    rbm._seed, rbm._n_draws, rbm._log_z_cache = 0, 0, {}
-    rbm._memory = {"hidden": np.asarray(estimator.h_samples_) > 0.5}
+    rbm._encoding = Encoding([BinaryEncoder.unit(np.arange(estimator.components_.shape[1]))])
+    rbm._seed, rbm._n_draws, rbm._cache = 0, 0, {}
+    rbm._memory = {
+        "hidden": np.asarray(estimator.h_samples_) > 0.5,
+        "hidden_bias": estimator.intercept_hidden_,
+        "hidden_types": attributes.hidden_types("binary", rbm.n_components),
+    }
     return rbm
 
 
 def final_rbm(estimator: Any, X: Any) -> tuple[FittedRBM, Any]:
     """Return the RBM that ends a pipeline, and `X` as that RBM sees it."""
-    while isinstance(estimator, Pipeline):
+    while isinstance(estimator := _unwrapped(estimator), Pipeline):
         estimator, X = estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X
     return as_rbm(estimator), X
 
 
 def ends_in_rbm(estimator: Any) -> bool:
-    while isinstance(estimator, Pipeline):
+    while isinstance(estimator := _unwrapped(estimator), Pipeline):
         estimator = estimator[-1]
     return isinstance(estimator, FittedRBM | BernoulliRBM)

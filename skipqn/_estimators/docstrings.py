@@ -8,17 +8,22 @@ T = TypeVar("T", bound=type)
 
 # Each parameter's type, and its description.
 _PARAMETERS = {
-    "n_components": ("int", "Number of binary hidden units."),
+    "n_components": ("int", "Number of hidden units, which is the number of features."),
     "visible": (
-        '{"binary", "gaussian", "categorical"}',
-        "Type of the visible units. Binary units read values as probabilities, after "
-        "`feature_range`. Gaussian units learn a variance for each column. Categorical units take "
-        "integer codes, strings and DataFrame categoricals.",
+        '{"auto", "binary", "categorical", "numeric", "gaussian"} or dict',
+        'Type of the visible units. "auto" chooses one for each column, from its dtype and values. '
+        'A dict from columns to types overrules that for some. "binary" reads values as '
+        'probabilities, after `feature_range`. "numeric" suits numbers of any shape, and dates.',
+    ),
+    "hidden": (
+        '{"binary", "gaussian", "relu"} or dict',
+        'Type of the hidden units, or a dict of shares such as {"binary": 0.8, "gaussian": 0.2}. '
+        "Gaussian units suit strongly correlated numbers. A ReLU unit is a rectified Gaussian.",
     ),
     "alpha": (
         'float or "auto"',
-        'Precision of the Gaussian prior on the weights. "auto" grows with the total variance of '
-        "the columns, and falls with the strength of their structure.",
+        'Strength of the prior on the weights. "auto" measures it on rows that are held out during '
+        "the first part of the fit.",
     ),
     "l1_ratio": (
         'float or "auto"',
@@ -27,14 +32,19 @@ _PARAMETERS = {
         "rises to 0.9 in a larger model if there are rows enough.",
     ),
     "sparsity": (
-        "float or None",
-        "Target mean activation of a hidden unit, in (0, 1). Values from 0.02 to 0.1 often give "
-        "better features, at some cost in likelihood.",
+        'float, "auto" or None',
+        'Target mean of a hidden unit, in (0, 1). "auto" is a small one that suits features, at '
+        "some cost in likelihood.",
+    ),
+    "feature_temperature": (
+        'float or "auto"',
+        "`transform` divides the hidden fields by it, which keeps features from saturating. "
+        '"auto" sets it from the fit. It can be changed without a new fit.',
     ),
     "n_iter": (
         'int or "auto"',
-        'Number of passes over the data. "auto" gives a small set many and a large one few, or '
-        "fills `max_time` if that is set.",
+        'Number of passes over the data. "auto" goes on while the fit is plainly gaining, for at '
+        "most 10,000 steps, or fills `max_time` if that is set.",
     ),
     "batch_size": (
         'int, "auto" or None',
@@ -47,8 +57,8 @@ _PARAMETERS = {
     ),
     "learning_rate": (
         'float or "auto"',
-        'Factor on the gradient. It falls towards the end of the fit. "auto" follows the largest '
-        "variance in the data and the number of components.",
+        'Factor on the gradient. It falls towards the end of the fit. "auto" measures the '
+        "curvature along each gradient.",
     ),
     "persistent": (
         "bool",
@@ -81,8 +91,8 @@ _PARAMETERS = {
     ),
     "n_gibbs_steps": (
         'int or "auto"',
-        'Sweeps of the Markov chains in a step. "auto" is 1, or up to 3 for persistent chains '
-        "that are likely to mix slowly.",
+        'Sweeps of the Markov chains in a step. "auto" is 1, or more while the chains are '
+        "seen to lag.",
     ),
     "feature_range": (
         "(low, high) or None",
@@ -112,16 +122,25 @@ _PARAMETERS = {
 _ATTRIBUTES = """
 Attributes
 ----------
-components_ : array of shape (n_components, n_features)
-    Weights. Categorical units have a column for each category.
-intercept_visible_ : array of shape (n_features,)
+components_ : array of shape (n_components, n_weights)
+    Weights, in the order of the columns. A categorical column has one for each level, a numeric
+    column one for each basis function, and any other column just one.
+intercept_visible_ : array of shape (n_weights,)
 intercept_hidden_ : array of shape (n_components,)
+intercept_levels_ : array of shape (n_levels,)
+    If there are numeric columns, a bias for each of their levels.
+visible_types_ : list of str
+    Each column's type. It is "empty" for a column that had no value.
+one_hot_groups_ : list of ndarray
+    The positions of 0/1 columns that together are one categorical unit.
 feature_range_ : pair of ndarray of shape (n_features,)
-    For binary units, the input values that mean 0 and 1.
+    If there are binary columns, the values that mean 0 and 1. NaN for other columns.
 precision_ : array of shape (n_features,)
-    For Gaussian units, 1 / variance of each column given the hidden layer.
+    If there are Gaussian columns, 1 / variance given the hidden layer. NaN for other columns.
 categories_ : list of ndarray
-    For categorical units, each column's labels.
+    If there are columns of labels, each one's labels. None for other columns.
+converged_ : bool
+    Whether the fit had stopped gaining before it began to settle.
 alpha_, l1_ratio_ : float
     The prior that was used.
 n_iter_ : int

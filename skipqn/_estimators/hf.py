@@ -1,5 +1,6 @@
 """The HFRBM estimator."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from .._training.completion import Completion
@@ -21,10 +22,12 @@ class HFRBM(BaseRBM):
         self,
         n_components: int = 256,
         *,
-        visible: str = "binary",
+        visible: str | Mapping[Any, str] = "auto",
+        hidden: str | Mapping[str, float] = "binary",
         alpha: float | str = "auto",
         l1_ratio: float | str = "auto",
-        sparsity: float | None = None,
+        sparsity: float | str | None = None,
+        feature_temperature: float | str = 1.0,
         n_iter: int | str = "auto",
         batch_size: int | str | None = "auto",
         max_time: float | None = None,
@@ -43,9 +46,11 @@ class HFRBM(BaseRBM):
     ) -> None:
         self.n_components = n_components
         self.visible = visible
+        self.hidden = hidden
         self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.sparsity = sparsity
+        self.feature_temperature = feature_temperature
         self.n_iter = n_iter
         self.batch_size = batch_size
         self.max_time = max_time
@@ -64,7 +69,7 @@ class HFRBM(BaseRBM):
 
     def _trainer(self) -> HF:
         return HF(
-            Completion(sparsity=self.sparsity, keep_rows=True),
+            Completion(sparsity=self._sparsity, keep_rows=True),
             unless_auto(self.n_gibbs_steps),
             unless_auto(self.max_cg_iter),
             self.tol,

@@ -1,5 +1,6 @@
 """The IPRBM estimator."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from .._training.completion import Completion
@@ -14,21 +15,24 @@ class IPRBM(BaseRBM):
     """Restricted Boltzmann machine, trained by iterative projection with gradient steps.
 
     Each step completes a batch with its hidden units, and then fits the completed rows by a few
-    steps of contrastive divergence that start at them.
+    gradient steps. With `persistent=False` their chains start at those rows, as in the paper.
     """
 
     def __init__(
         self,
         n_components: int = 256,
         *,
-        visible: str = "binary",
+        visible: str | Mapping[Any, str] = "auto",
+        hidden: str | Mapping[str, float] = "binary",
         alpha: float | str = "auto",
         l1_ratio: float | str = "auto",
-        sparsity: float | None = None,
+        sparsity: float | str | None = None,
+        feature_temperature: float | str = 1.0,
         n_iter: int | str = "auto",
         batch_size: int | str | None = "auto",
         max_time: float | None = None,
         learning_rate: float | str = "auto",
+        persistent: bool = True,
         completion: str = "mean",
         max_sub_iter: int = 2,
         expectation: str = "auto",
@@ -44,13 +48,16 @@ class IPRBM(BaseRBM):
     ) -> None:
         self.n_components = n_components
         self.visible = visible
+        self.hidden = hidden
         self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.sparsity = sparsity
+        self.feature_temperature = feature_temperature
         self.n_iter = n_iter
         self.batch_size = batch_size
         self.max_time = max_time
         self.learning_rate = learning_rate
+        self.persistent = persistent
         self.completion = completion
         self.max_sub_iter = max_sub_iter
         self.expectation = expectation
@@ -66,9 +73,13 @@ class IPRBM(BaseRBM):
 
     def _trainer(self) -> FirstOrder:
         return FirstOrder(
-            Completion(sample=self.completion == "sample", sparsity=self.sparsity, keep_rows=True),
+            Completion(
+                sample=self.completion == "sample",
+                sparsity=self._sparsity,
+                keep_rows=not self.persistent,
+            ),
             unless_auto(self.n_gibbs_steps),
             unless_auto(self.learning_rate),
             self.max_sub_iter,
-            persistent=False,
+            persistent=self.persistent,
         )

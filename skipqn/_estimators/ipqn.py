@@ -1,5 +1,6 @@
 """The IPQNRBM estimator."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from .._training.completion import Completion
@@ -29,10 +30,12 @@ class IPQNRBM(BaseRBM):
         self,
         n_components: int = 256,
         *,
-        visible: str = "binary",
+        visible: str | Mapping[Any, str] = "auto",
+        hidden: str | Mapping[str, float] = "binary",
         alpha: float | str = "auto",
         l1_ratio: float | str = "auto",
-        sparsity: float | None = None,
+        sparsity: float | str | None = None,
+        feature_temperature: float | str = 1.0,
         n_iter: int | str = "auto",
         batch_size: int | str | None = "auto",
         max_time: float | None = None,
@@ -54,9 +57,11 @@ class IPQNRBM(BaseRBM):
     ) -> None:
         self.n_components = n_components
         self.visible = visible
+        self.hidden = hidden
         self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.sparsity = sparsity
+        self.feature_temperature = feature_temperature
         self.n_iter = n_iter
         self.batch_size = batch_size
         self.max_time = max_time
@@ -78,7 +83,7 @@ class IPQNRBM(BaseRBM):
 
     def _trainer(self) -> IPQN:
         return IPQN(
-            Completion(sample=self.completion == "sample", sparsity=self.sparsity),
+            Completion(sample=self.completion == "sample", sparsity=self._sparsity),
             unless_auto(self.n_gibbs_steps),
             self.max_sub_iter,
             unless_auto(self.max_cg_iter),

@@ -1,68 +1,158 @@
 """Bring input to a fitted model a block at a time, and results back to where the input was."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from functools import lru_cache, wraps
+from typing import Any, NamedTuple, TypeVar
 
-import narwhals.stable.v2 as nw
+import array_api_compat
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._arrays.functions import BLOCK_CELLS, blocks
-from .._arrays.namespace import Array, Place
+from .._arrays.namespace import Array, DeviceMissing, Place, to_numpy
 from .._arrays.random import Random
-from .._inference.partition import LogPartition
+from .._inference.analysis import Analysis
+from .._model.layer import Layer
 from .._model.rbm import RBM
-from .._tables import Encoder
-from .._tables.encoder import EncodedRows, contains_nan
+from .._tables import frames
+from .._tables.encoder import EncodedRows
+from .._tables.encoding import Encoding
+from .._tables.source import Source
+from .._tables.writing import as_table
+from . import attributes
+from .validation import SEEDS, check_argument, draw_seed
+
+F = TypeVar("F", bound=Callable[..., Any])
+# log Z may take this share of the sweeps that training took.
+_LOG_Z_SHARE = 0.25
+
+
+class Input(NamedTuple):
+    """Validated input, its numbers, and the place where its results belong."""
+
+    source: Source
+    numbers: Array
+    output: Place
+
+
+def read_source(estimator: Any, X: Any, *, reset: bool, y: Any = "no_validation") -> Source:
+    """Check the input's type, shape and column names, without converting its values."""
+    if frames.is_frame(X):
+        validate_data(estimator, X, y, reset=reset, skip_check_array=True)
+        return Source.of(X)
+    source = Source.of(X)
+    shaped = np.broadcast_to(0, source.shape) if source.matrix is None else source.matrix
+    validate_data(estimator, shaped, y, reset=reset, skip_check_array=True)
+    return source
+
+
+def on_its_device(method: F) -> F:
+    """Run a method with the device of a CuPy input, or of a CuPy model, as the current one."""
+
+    @wraps(method)
+    def wrapped(self: Any, *arguments: Any, **options: Any) -> Any:
+        for x in *arguments[:1], options.get("X"), self.__dict__.get("components_"):
+            if x is not None and array_api_compat.is_cupy_array(x):
+                with x.device:
+                    return method(self, *arguments, **options)
+        return method(self, *arguments, **options)
+
+    return wrapped  # type: ignore[return-value]
+
+
+_cached_layer = lru_cache(16)(lambda types: attributes.hidden_layer(np.array(types, object)))
 
 
 class PlacedModel(BaseEstimator):
-    """A fitted estimator's state, and the plumbing that its methods share."""
+    """A fitted estimator's state, and the plumbing that its methods share.
+
+    Attributes
+    ----------
+    _memory : dict
+        Plain values from training: "hidden" (the chains), "hidden_bias", "hidden_types",
+        "field_spread", "n_rows", "n_steps" and "rows_drawn".
+    """
 
     components_: Array
-    visible: str
+    intercept_hidden_: Array
     device: str | None
-    _encoder: Encoder
+    random_state: Any
+    _encoding: Encoding
     _seed: int
     _n_draws: int
     _memory: dict[str, Any]
-    _log_z_cache: dict[str, tuple[Array, LogPartition]]
+    _cache: dict[str, Analysis]
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_encoder" in self.__dict__
+        return "_encoding" in self.__dict__
 
     @property
     def _n_features_out(self) -> int:
         return self.components_.shape[0]
 
+    def _remembered(self, name: str) -> np.ndarray:
+        """Return what training recorded for each hidden unit. The user may have pruned them."""
+        biases = self._memory["hidden_bias"]
+        if len(biases) == self._n_features_out:
+            return self._memory[name]
+        # A unit that was kept or copied is recognised by its bias.
+        origin = np.abs(to_numpy(self.intercept_hidden_)[:, None] - biases).argmin(axis=1)
+        return self._memory[name][..., origin]
+
+    @property
+    def _hidden(self) -> Layer:
+        return _cached_layer(tuple(self._remembered("hidden_types")))
+
     def _model(self, place: Place) -> RBM:
-        return self._encoder.model(self, place)
+        return attributes.model_of(self._encoding, self._hidden, self.__dict__, place)
 
-    def _starts(self, model: RBM) -> Array:
-        return model.place.array(self._memory["hidden"])
+    def _analysis(self, place: Place) -> Analysis:
+        """Return what is known of the present weights, which is kept until they change."""
+        model, known = self._model(place.double), self._cache.get("analysis")
+        is_same = (
+            known
+            and known.model.place == model.place
+            and known.model.theta.shape == model.theta.shape
+        )
+        if known is None or not is_same or not bool(place.xp.all(known.model.theta == model.theta)):
+            effort = _LOG_Z_SHARE * self._memory.get("rows_drawn", math.inf)
+            known = self._cache["analysis"] = Analysis(
+                model, self._remembered("hidden"), self._seed, effort
+            )
+        return known
 
-    def _random(self, place: Place) -> Random:
-        """Return a new stream, apart from those of training and log Z."""
+    def _own_analysis(self) -> Analysis:
+        check_is_fitted(self)
+        return self._analysis(self._workplace(Place.of(self.components_)))
+
+    def _random(self, place: Place, random_state: Any) -> Random:
+        """Return a stream for one call, apart from those of training and log Z."""
+        check_argument("random_state", random_state, SEEDS)
+        if random_state is not None or self.random_state is None:
+            return Random(place, draw_seed(random_state), 2)
         self._n_draws += 1
         return Random(place, self._seed, 2, self._n_draws)
 
-    def _read(self, X: Any, method: str) -> tuple[Array, Place]:
-        """Return the input as numbers, and the place where its results belong."""
+    def _read(self, X: Any, method: str) -> Input:
         if not self.__sklearn_is_fitted__():  # the full check takes as long as one row's product
             check_is_fitted(self)
-        X = self._encoder.validate(self, X, reset=False)
-        return self._encoder.numbers(X), self._output_place(X, method)
+        source = read_source(self, X, reset=False)
+        numbers = self._encoding.read(source)
+        self._encoding.warn_of_strangers(numbers)
+        return Input(source, numbers, self._output_place(source.place, method))
 
-    def _output_place(self, X: Any, method: str) -> Place:
-        output, fitted = result_place(X), Place.of(self.components_)
-        if fitted.xp is not np and (output.xp, output.device) != (fitted.xp, fitted.device):
+    def _output_place(self, place: Place, method: str) -> Place:
+        fitted = Place.of(self.components_)
+        if fitted.xp is not np and (place.xp, place.device) != (fitted.xp, fitted.device):
             raise ValueError(
                 f"Inputs passed to {type(self).__name__}.{method}() must use the same namespace "
                 "and the same device as those passed to fit()."
             )
-        return output
+        return place
 
     def _workplace(self, output: Place) -> Place:
         """Return where to compute. A model stays usable on a machine that lacks its device."""
@@ -70,51 +160,34 @@ class PlacedModel(BaseEstimator):
             return output
         try:
             place = Place.named(self.device)
-        except ValueError:
+        except DeviceMissing:
             return output
         return place.single if output.dtype == output.xp.float32 else place.double
 
     def _blocks(
-        self, X: Array, place: Place, *, keeps_sparse: bool = True
+        self, X: Array, place: Place, *, smooth: bool = False, keeps_sparse: bool = True
     ) -> Iterator[tuple[slice, EncodedRows]]:
-        width = self._encoder.units.size
-        if (
-            keeps_sparse
-            and sparse.issparse(X)
-            and self._encoder.keeps_zeros
-            and not contains_nan(X)
-        ):
-            width = X.nnz // X.shape[0] if place.xp is np else width
+        width = self._encoding.layer.size
+        if keeps_sparse and sparse.issparse(X) and self._encoding.keeps_zeros and place.xp is np:
+            width = width if np.isnan(X.data).any() else X.nnz // X.shape[0]
         cells = BLOCK_CELLS * (64 if place.is_accelerator else 2)
         for where in blocks(X.shape[0], width + self._n_features_out, cells):
-            yield (
-                where,
-                self._encoder.rows(X if where == slice(0, X.shape[0]) else X[where, :], place),
-            )
+            block = X if where == slice(0, X.shape[0]) else X[where, :]
+            yield where, self._encoding.rows(block, place, smooth=smooth)
 
-    def _per_row(
-        self,
-        X: Any,
-        method: str,
-        score: Callable[[RBM, EncodedRows], Array],
-        *,
-        keeps_sparse: bool = True,
+    def _decoded(
+        self, parts: Iterable[Array], output: Place, random: Random | None = None
     ) -> Array:
-        X, output = self._read(X, method)
-        model = self._model(self._workplace(output).double)
-        parts = self._blocks(X, model.place, keeps_sparse=keeps_sparse)
-        return output.array(
-            model.place.xp.concat([score(model, r) + r.log_offset for _, r in parts])
-        )
+        """Return the numbers that blocks of means stand for, or with `random`, blocks of states."""
+        encoding = self._encoding
+        # Bits need no arithmetic, and the others need float64 until they are in the input's units.
+        work = output if encoding.keeps_zeros and random else output.double
+        kept = output.double if encoding.readers else output
+        return output.xp.concat([kept.array(encoding.decode(work.array(v), random)) for v in parts])
 
-    def _decoded(self, parts: Iterable[Array], output: Place) -> Array:
-        exact = (self._encoder.decode(output.double.array(v)) for v in parts)
-        return self._encoder.labels(output.xp.concat([output.array(values) for values in exact]))
-
-
-def result_place(X: Any) -> Place:
-    """Return the place of results for validated input: float32 stays, all else gives float64."""
-    if isinstance(X, nw.DataFrame):
-        return Place().double
-    place = Place(dtype=X.dtype) if sparse.issparse(X) else Place.of(X)
-    return place if place.dtype == place.xp.float32 else place.double
+    def _as_rows(self, numbers: Array, output: Place) -> Any:
+        """Return new rows as an array, or as a frame if the training data or `set_output` asks."""
+        asked = self.__dict__.get("_sklearn_output_config", {}).get("transform")
+        asked, layout = asked or get_config()["transform_output"], self._encoding.layout
+        own = layout.library if layout and self._encoding.gives_frames else None
+        return as_table(self._encoding, numbers, output, own if asked == "default" else asked)

@@ -1,175 +1,285 @@
-"""Turn an estimator's parameters and the user's data into a job for the training loop."""
+"""Turn an estimator's parameters and the user's data into a course for the training loop."""
 
 import math
-import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .._arrays.namespace import Array, Place
+from .._arrays.namespace import Array, Place, to_numpy
 from .._arrays.random import Random
 from .._inference.enumeration import Enumeration
-from .._model.binary import Binary
+from .._model.layer import Layer
 from .._model.rbm import RBM
-from .._tables import ENCODERS, Encoder
-from .._tables.encoder import contains_nan, take_rows
+from .._tables import frames
+from .._tables.encoding import Encoding
+from .._tables.labels import Labels
+from .._tables.learning import learn_encoding
+from .._tables.source import Source, take_rows
+from .._training.course import MAX_STEPS, Course, Report
 from .._training.dataset import Dataset
-from .._training.loop import Problem, is_deterministic
-from .._training.prior import (
-    TYPICAL_NOISE_SHARE,
-    Prior,
-    default_alpha,
-    default_l1_ratio,
-    noise_share,
-)
-from .._training.schedule import Schedule, fit_schedule, stream_schedule
-from .._training.state import TrainingState
+from .._training.loop import MIN_CHAINS, Problem
+from .._training.prior import Prior, default_l1_ratio, first_alpha
+from .._training.schedule import Batches, Budget
+from .._training.state import TrainingState, first_model
 from .._training.summary import Summary
+from .._training.supervision import FIRST_WEIGHT, Supervision
 from .._training.trainer import Trainer
-from . import memory
-from .placement import result_place
-from .validation import check_weights, draw_seed
+from . import attributes
+from .limits import check_model_size
+from .transfer import transferred
+from .validation import draw_seed
 
 # Enumeration pays while its table has at most this many cells, and few states for each row.
 _AUTO_EXACT_CELLS, _AUTO_STATES_PER_ROW = 2**18, 2
-_AUTO_WHOLE_CELLS = 2**21
-# Every chunk of a stream counts as this many rows, so that all are treated alike.
-_STREAM_ROWS = 128
+_AUTO_WHOLE_CELLS, _MAX_WHOLE_STEPS = 2**21, 1000
+# A fit of fewer steps than this is over before rows that are held out could tell it anything.
+_STEPS_TO_HOLD_OUT = 150
 
 
 @dataclass(frozen=True)
-class PreparedFit:
-    """All that one call of `fit` or `partial_fit` needs. `output` is where its results belong."""
+class Run:
+    """One call of `fit` or `partial_fit`, ready to go.
 
-    problem: Problem
-    state: TrainingState
-    random: Random
+    Attributes
+    ----------
+    steps : iterator of Report
+    data, held_out : Dataset
+        The rows that it trains on, and those for early stopping or None.
+    output : Place
+        Where its results belong.
+    """
+
+    steps: Iterator[Report]
+    data: Dataset
     held_out: Dataset | None
-    encoder: Encoder
+    encoding: Encoding
+    hidden_types: np.ndarray
     seed: int
     output: Place
 
 
-def prepare(
-    estimator: Any, X: Any, sample_weight: Any, *, resumes: bool, is_stream: bool
-) -> PreparedFit:
-    started, trainer = time.perf_counter(), estimator._trainer()
-    previous = _check_resumable(estimator) if resumes else None
-    kind = ENCODERS[estimator.visible]
-    X = kind.validate(estimator, X, reset=not resumes)
-    weights, output = check_weights(sample_weight, X.shape[0]), result_place(X)
-    encoder = kind.learn(X, weights, previous, estimator.feature_range)
-    place = output.single if estimator.device is None else Place.named(estimator.device).single
-    rows_needed = _rows_needed_for_exact(estimator, trainer, encoder, place)
-    data = _dataset(encoder, encoder.numbers(X), weights, place)
-    exact = rows_needed <= (_STREAM_ROWS if is_stream else max(len(data.index), 32))
+@dataclass(frozen=True)
+class Target:
+    """A classifier's labels, their code in each row or NaN, and their weight if it is given."""
 
-    seed = estimator._seed if resumes else draw_seed(estimator.random_state)
-    held_out = None
-    if estimator.early_stopping and not is_stream:
-        data, held_out = data.split(estimator.validation_fraction, np.random.default_rng(seed))
-    schedule = _schedule(estimator, trainer, data, started, exact=exact, is_stream=is_stream)
-    if is_deterministic(trainer, data, schedule, exact):
-        data = replace(data, place=place.double)  # a line search must see small differences
-        held_out = held_out and replace(held_out, place=place.double)
+    labels: Labels
+    codes: np.ndarray
+    weight: float | None
 
-    past: memory.Memory = estimator._memory if resumes else {"n_steps": 0, "rows_drawn": 0}
-    random = Random(data.place, seed, 1, past["n_steps"], int(past["rows_drawn"]))
-    summary, n_rows = data.summary, data.total
-    if previous is None:
-        state = TrainingState.initial(
-            data, Binary(estimator.n_components), estimator.sparsity, random
+
+def with_column(X: Array, column: np.ndarray) -> Array:
+    """Append a column to numbers, on the host."""
+    dtype = np.result_type(X.dtype, np.float32) if isinstance(X.dtype, np.dtype) else float
+    if sparse.issparse(X):
+        return sparse.hstack([X, sparse.csr_array(column[:, None])], "csr", dtype)
+    return np.concatenate([to_numpy(X), column[:, None]], axis=1, dtype=dtype)
+
+
+def prepare_fit(
+    estimator: Any,
+    X: Any,
+    source: Source,
+    weights: np.ndarray,
+    started: float,
+    target: Target | None = None,
+) -> Run:
+    resumes = estimator.warm_start and estimator.__sklearn_is_fitted__()
+    types = hidden_types_for(estimator, source, resumes=resumes)
+    encoding = encoding_for(estimator, X, source, weights, estimator._encoding if resumes else None)
+    seed, hidden = (
+        estimator._seed if resumes else draw_seed(estimator.random_state),
+        attributes.hidden_layer(types),
+    )
+    numbers, labels = encoding.read(source), None
+    if target:
+        encoding, numbers = (
+            encoding.with_labels(target.labels, float(weights.sum())),
+            with_column(numbers, target.codes),
         )
-    else:
-        model = estimator._model(data.place)
-        if (entries := encoder.inherited(previous)) is not None:
-            past, model = memory.grown(past, model, encoder.units, entries)
-        state = memory.resume(past, model, random)
-        if is_stream:
-            summary = Summary(**past["spread"]).merged(summary, data.units)
-            n_rows += past["n_rows"]
-            fitted = Place.of(estimator.components_)
-            output = output.single if fitted.dtype == fitted.xp.float32 else output.double
-        else:
-            state = TrainingState(
-                model, model, state.chains, state.activity, rows_drawn=state.rows_drawn
-            )
-
-    prior = _prior(estimator, data, summary, n_rows, is_stream=is_stream)
-    problem = Problem(trainer, data, summary, prior, schedule, exact)
-    return PreparedFit(problem, state, random, held_out, encoder, seed, output)
-
-
-def _prior(
-    estimator: Any, data: Dataset, summary: Summary, n_rows: float, *, is_stream: bool
-) -> Prior:
-    if (alpha := estimator.alpha) == "auto":
-        # A fixed seed: the prior is a property of the data.
-        share = TYPICAL_NOISE_SHARE if is_stream else noise_share(data, Random(data.place, 0))
-        alpha = default_alpha(summary, share)
-    if (l1_ratio := estimator.l1_ratio) == "auto":
-        smaller_layer = min(data.units.n_units, estimator.n_components)
-        l1_ratio = default_l1_ratio(summary, alpha / n_rows, smaller_layer)
-    return Prior(float(alpha), float(l1_ratio), n_rows)
+        labels = Supervision(
+            int(encoding.unit_of_column[-1]), ~np.isnan(target.codes), target.weight is None
+        )
+    requested = requested_enumeration(estimator, encoding.layer, hidden)
+    data = dataset(encoding, numbers, weights, workplace(estimator, source))
+    if target:
+        unlabelled = np.average(np.isnan(target.codes), weights=weights) / encoding.layer.n_units
+        data = replace(data, has_missing_features=data.missing_share > unlabelled * (1 + 1e-6))
+    problem, held_out = _problem(
+        estimator, *_split(estimator, data, seed), hidden, requested, labels
+    )
+    random = Random(problem.data.place, seed, 1, estimator._memory["n_steps"] if resumes else 0)
+    state = first_state(estimator, problem, encoding, hidden, random, resumes=resumes)
+    state = replace(state, label_weight=target.weight or FIRST_WEIGHT) if target else state
+    course = _course(estimator, problem, held_out, hidden, started)
+    output = source.place if not target or source.place.xp is np else Place().double
+    return Run(course.run(state, random), problem.data, held_out, encoding, types, seed, output)
 
 
-def _schedule(
-    estimator: Any, trainer: Trainer, data: Dataset, started: float, *, exact: bool, is_stream: bool
-) -> Schedule:
-    if is_stream:
-        return stream_schedule(data, estimator.n_components, estimator.batch_size, started)
-    # A small set that can be fitted with no noise at all is best taken whole.
-    is_small = len(data.index) * data.units.size <= _AUTO_WHOLE_CELLS
-    is_noiseless = exact and not data.is_random and trainer.completion.is_exact
-    takes_whole = is_small and is_noiseless and trainer.is_second_order
-    return fit_schedule(
-        data,
-        estimator.n_components,
-        n_iter=estimator.n_iter,
-        batch_size=None if estimator.batch_size == "auto" and takes_whole else estimator.batch_size,
-        max_time=estimator.max_time,
-        started=started,
-        has_sparsity=estimator.sparsity is not None,
+def _problem(
+    estimator: Any,
+    data: Dataset,
+    held_out: Dataset | None,
+    hidden: Layer,
+    requested: Enumeration | None,
+    labels: Supervision | None,
+) -> tuple[Problem, Dataset | None]:
+    trainer, enumeration = (
+        estimator._trainer(),
+        requested or cheap_enumeration(estimator, data, hidden, len(data.index)),
+    )
+    whole_set = _takes_whole(estimator, trainer, data, None if labels else enumeration)
+    problem = Problem(trainer, data, Summary.of(data), enumeration, whole_set, labels)
+    if not problem.is_deterministic:
+        return problem, held_out
+    double = data.place.double  # a line search must see small differences
+    return replace(problem, data=replace(data, place=double)), held_out and replace(
+        held_out, place=double
     )
 
 
-def _check_resumable(estimator: Any) -> Encoder:
-    fitted = {"n_components": estimator.components_.shape[0], "visible": estimator._encoder.name}
-    for name, value in fitted.items():
-        if getattr(estimator, name) != value:
+def hidden_types_for(estimator: Any, source: Source, *, resumes: bool) -> np.ndarray:
+    """Return each hidden unit's type. Refuse a model that is too large, or that has changed."""
+    check_model_size(source.shape[1], estimator.n_components)
+    wanted = attributes.hidden_types(estimator.hidden, estimator.n_components)
+    if not resumes:
+        return wanted
+    trained, present = estimator._memory["hidden_types"], estimator._remembered("hidden_types")
+    changes = {
+        "n_components": (len(wanted) not in (len(trained), len(present)), len(present)),
+        "hidden": (set(wanted) != set(trained), sorted(set(trained))),
+        "visible": (
+            estimator.visible != estimator._memory["visible"],
+            estimator._memory["visible"],
+        ),
+    }
+    for name, (has_changed, value) in changes.items():
+        if has_changed:
             raise ValueError(
                 f"{name} is now {getattr(estimator, name)!r}, but the model was fitted with "
                 f"{value!r}. Call fit with warm_start=False."
             )
-    return estimator._encoder
+    return present
 
 
-def _rows_needed_for_exact(
-    estimator: Any, trainer: Trainer, encoder: Encoder, place: Place
-) -> float:
-    """Return the distinct rows from which to enumerate. Refuse a request past the limits."""
-    shape = encoder.units.size + 1, estimator.n_components + 1
-    enumeration = Enumeration(
-        RBM(encoder.units, Binary(estimator.n_components), np.broadcast_to(0.0, shape))
+def encoding_for(
+    estimator: Any, X: Any, source: Source, weights: np.ndarray, previous: Encoding | None
+) -> Encoding:
+    layout = frames.Layout.of(frames.wrap(X)) if frames.is_frame(X) else None
+    encoding = learn_encoding(
+        source, weights, estimator.visible, estimator.feature_range, layout, previous
     )
-    if estimator.expectation == "exact":
-        enumeration.check(training=True)
-        return 0
-    is_cheap = enumeration.n_states * enumeration.other.size <= _AUTO_EXACT_CELLS
-    may_choose = estimator.expectation == "auto" and trainer.is_second_order
-    if is_cheap and may_choose and not place.is_accelerator:
-        return enumeration.n_states / _AUTO_STATES_PER_ROW
-    return math.inf
+    check_model_size(encoding.layer.size, estimator.n_components)
+    return encoding
 
 
-def _dataset(encoder: Encoder, X: Array, weights: np.ndarray, place: Place) -> Dataset:
-    has_missing = contains_nan(X)
-    if not sparse.issparse(X):
+def workplace(estimator: Any, source: Source) -> Place:
+    return (source.place if estimator.device is None else Place.named(estimator.device)).single
+
+
+def dataset(encoding: Encoding, X: Array, weights: np.ndarray, place: Place) -> Dataset:
+    """Read numbers a batch at a time. What is on the host and small moves to the device at once."""
+    if not sparse.issparse(X) and not isinstance(X, np.memmap) and math.prod(X.shape) <= 2**28:
         X = place.move(X)
+    return Dataset.scan(
+        lambda index: encoding.values(take_rows(X, index), place), encoding.layer, place, weights
+    )
 
-    def read(index: Array) -> tuple[Array, Array | None]:
-        return encoder.statistics(take_rows(X, index), place, has_missing)
 
-    return Dataset.scan(read, encoder.units, place, weights)
+def _split(estimator: Any, data: Dataset, seed: int) -> tuple[Dataset, Dataset | None]:
+    if not estimator.early_stopping:
+        return data, None
+    if halves := data.split(estimator.validation_fraction, np.random.default_rng(seed)):
+        return halves
+    raise ValueError("Early stopping leaves no row to train on. Lower validation_fraction.")
+
+
+def requested_enumeration(estimator: Any, visible: Layer, hidden: Layer) -> Enumeration | None:
+    if estimator.expectation != "exact":
+        return None
+    (enumeration := Enumeration(visible, hidden)).check(training=True)
+    return enumeration
+
+
+def cheap_enumeration(
+    estimator: Any, data: Dataset, hidden: Layer, n_rows: int
+) -> Enumeration | None:
+    states = Enumeration(data.visible, hidden)
+    may_choose = estimator.expectation == "auto" and estimator._trainer().is_second_order
+    is_cheap = states.n_cells <= _AUTO_EXACT_CELLS and not data.place.is_accelerator
+    is_few = is_cheap and states.n_states <= _AUTO_STATES_PER_ROW * max(n_rows, 32)
+    return states if may_choose and is_few else None
+
+
+def _takes_whole(
+    estimator: Any, trainer: Trainer, data: Dataset, enumeration: Enumeration | None
+) -> bool:
+    """A small set that can be fitted with no noise at all is best taken whole."""
+    if estimator.batch_size != "auto":
+        return estimator.batch_size is None
+    is_noiseless = enumeration is not None and not data.is_random and trainer.completion.is_exact
+    is_small = len(data.index) * data.visible.size <= _AUTO_WHOLE_CELLS
+    return is_noiseless and is_small and trainer.is_second_order
+
+
+def prior_for(
+    estimator: Any, problem: Problem, n_rows: float, repeats: float, n_hidden: int
+) -> Prior:
+    """Return the first prior, for data in which each observation has the weight `repeats`."""
+    alpha = first_alpha(problem.summary) * repeats if estimator.alpha == "auto" else estimator.alpha
+    if (l1_ratio := estimator.l1_ratio) == "auto":
+        smaller_layer = min(problem.data.visible.n_units, n_hidden)
+        l1_ratio = default_l1_ratio(problem.summary, alpha / n_rows, smaller_layer)
+    return Prior(float(alpha), float(l1_ratio), n_rows)
+
+
+def first_state(
+    estimator: Any,
+    problem: Problem,
+    encoding: Encoding,
+    hidden: Layer,
+    random: Random,
+    *,
+    resumes: bool,
+) -> TrainingState:
+    data, sparsity = problem.data, problem.trainer.completion.sparsity
+    prior = prior_for(estimator, problem, data.total, data.total / data.effective_size, hidden.size)
+    model: RBM = first_model(encoding.layer, hidden, problem.summary, sparsity, random)
+    if resumes:
+        model = transferred(
+            estimator._encoding, estimator._model(Place().double), encoding, model, data
+        )
+        h = data.place.array(estimator._remembered("hidden"))
+    else:
+        field = model.hidden_field(data.place.array(problem.summary.mean))
+        h = hidden.draw(field + data.place.full((MIN_CHAINS, 1), 0.0), random)
+    return TrainingState.start(model, prior, h, random)
+
+
+def _course(
+    estimator: Any, problem: Problem, held_out: Dataset | None, hidden: Layer, started: float
+) -> Course:
+    data, size, is_auto = problem.data, estimator.batch_size, estimator.n_iter == "auto"
+    budget = Budget(started, max_time=estimator.max_time or math.inf)
+    ends_itself = is_auto and estimator.max_time is None
+    if ends_itself:
+        budget = replace(budget, n_steps=_MAX_WHOLE_STEPS if problem.whole_set else MAX_STEPS)
+    elif not is_auto:
+        budget = replace(budget, n_rows=float(estimator.n_iter * data.pass_length))
+    width = max(data.visible.size, hidden.size)
+    batches = Batches.growing(width, budget.n_rows, is_accelerator=data.place.is_accelerator)
+    if size is None:
+        batches = Batches(*[min(batches.last, max(data.pass_length, 256))] * 2)
+    elif size != "auto":
+        batches = Batches(*[min(size, data.pass_length)] * 2)
+    step_rows = data.pass_length if problem.whole_set else batches.first
+    takes_all = size is None or (size != "auto" and size >= data.pass_length)
+    tunes_alpha = estimator.alpha == "auto"
+    may_hold_out = (
+        (tunes_alpha or ends_itself or problem.labels is not None)
+        and not takes_all
+        and budget.n_rows >= _STEPS_TO_HOLD_OUT * step_rows
+    )
+    return Course(problem, batches, budget, ends_itself, tunes_alpha, held_out, may_hold_out)

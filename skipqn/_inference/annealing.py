@@ -1,99 +1,106 @@
-"""Annealed importance sampling between independent units and the model."""
+"""Annealed importance sampling (AIS) between a simple distribution and the model."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import expit, log_expit, logsumexp
+from scipy.special import expit, log_expit
+from scipy.special import logsumexp as host_logsumexp
 
-from .._arrays.namespace import Array, to_numpy
+from .._arrays.functions import as_type_of
+from .._arrays.namespace import Array, namespace, to_numpy
 from .._arrays.random import Random
+from .._model.layer import Layer
 from .._model.rbm import RBM
-from .sampler import Chains, Flip, move_visible
+from .sampler import Chains, Sampler
+
+
+class Base(Protocol):
+    """The normalised distribution of the visible layer from which each chain starts.
+
+    Attributes
+    ----------
+    field : array of shape (n_chains, visible.size)
+        Of the independent units that the chain starts with.
+    """
+
+    @property
+    def field(self) -> Array: ...
+
+    def locate(self, v: Array) -> tuple[Array, Array | None]:
+        """Return log p(v), and for a mixture log p(the chain's component | v)."""
 
 
 @dataclass(frozen=True, eq=False)
-class Base:
-    """Independent units with these fields, each of shape (1, size of its layer)."""
+class Independent:
+    """Independent visible units, with a field for each chain."""
 
-    visible: Array
-    hidden: Array
+    visible: Layer
+    field: Array
 
-    @classmethod
-    def matching(cls, model: RBM, v: Array, h: Array, blur: float) -> "Base":
-        """Match the mean of the rows of `v` and `h`, mixed with a share `blur` of noise."""
-        xp = model.place.xp
-        fields = [
-            units.field((1 - blur) * xp.mean(x, axis=0) + blur * units.neutral(model.place))
-            for units, x in ((model.visible, v), (model.hidden, h))
-        ]
-        return cls(*fields)
+    @cached_property
+    def _log_normalizer(self) -> Array:
+        return self.visible.log_normalizer(self.field)
 
-    def log_z(self, model: RBM) -> float:
-        visible = model.visible.log_normalizers(self.visible)
-        hidden = model.hidden.log_normalizers(self.hidden)
-        return float(to_numpy(visible).sum(dtype=float) + to_numpy(hidden).sum(dtype=float))
+    def locate(self, v: Array) -> tuple[Array, None]:
+        return namespace(v).vecdot(v, self.field) - self._log_normalizer, None
 
-    def draw(self, model: RBM, size: int, random: Random) -> Chains:
-        zeros = model.place.full((size, 1), 0.0)
-        v = model.visible.draw(self.visible + zeros, random)
-        return Chains(v, model.hidden.draw(self.hidden + zeros, random))
 
-    def log_prob(self, model: RBM, chains: Chains) -> np.ndarray:
-        energy = chains.v @ self.visible[0, :] + chains.h @ self.hidden[0, :]
-        return to_numpy(energy) - self.log_z(model)
+def path(n_steps: int) -> np.ndarray:
+    """Return values of β from 0 to 1, closer together where chains mix slowly."""
+    return 1 - np.linspace(1, 0, n_steps + 1) ** 2
 
 
 def anneal(
-    model: RBM, base: Base, chains: Chains, path: np.ndarray, random: Random
+    model: RBM, base: Base, v: Array, betas: np.ndarray, sampler: Sampler, random: Random
 ) -> tuple[Chains, np.ndarray]:
-    """Move chains through the models with parameters (1 - β) base + β model.
+    """Move visible states through the distributions base ** (1 - β) * model ** β.
 
-    Parameters
-    ----------
-    path : ndarray of shape (n_steps + 1, n_chains)
-        Each chain's values of β, so that both directions share their matrix products.
+    In a mixture, each chain goes from its component to that component's part of the model,
+    p(v) p(component | v). So no chain has to find its way between modes.
 
     Returns
     -------
     chains : Chains
     log_weights : ndarray of shape (n_chains,)
-        The weights' mean estimates Z at the end of the path over Z at its start.
+        The weights' mean estimates the model's Z if β rises from 0 to 1, and 1 / Z if it falls.
     """
-    place, hidden = model.place, model.hidden
-    xp, betas = place.xp, place.array(path)
-    visible_gap = model.visible_bias - base.visible[0, :]
-    hidden_gap = model.hidden_bias - base.hidden[0, :]
-    weights = xp.asarray(model.weights + 0.0)  # contiguous
-    log_weights = place.double.full(path.shape[1], 0.0)
+    place, hidden, xp = model.place, model.hidden, model.place.xp
+    free = float(hidden.log_normalizer(place.full((1, hidden.size), 0.0))[0])
+    log_weights = place.double.full(v.shape[0], free * float(betas[-1] - betas[0]))
+    log_base, log_part = base.locate(v)
+    for old, new in zip(betas[:-1].tolist(), betas[1:].tolist(), strict=True):
+        whole = model.hidden_field(v)
+        field = new * whole
+        change = hidden.log_normalizer(field) - hidden.log_normalizer(old * whole)
+        change += (new - old) * (v @ model.visible_bias - log_base)
+        log_weights += as_type_of(change, log_weights)
+        h = hidden.draw(field, random)  # the weights sum h out, so it needs a fresh draw
+        field = model.visible_field(h)
+        field -= base.field
+        field *= new
+        field += base.field
+        moved = sampler.move_visible(model, Chains(v, h), field, random, new).v
+        moved_base, moved_part = base.locate(moved)
+        if log_part is None:
+            v, log_base = moved, moved_base
+            continue
+        accepted = xp.log(random.uniform((v.shape[0], 1)))[:, 0] <= new * (moved_part - log_part)
+        v = xp.where(accepted[:, None], moved, v)
+        log_base = xp.where(accepted, moved_base, log_base)
+        log_part = xp.where(accepted, moved_part, log_part)
+    return Chains(v, hidden.draw(model.hidden_field(v), random)), to_numpy(log_weights)
 
-    def flips(unit: int, beta: Array) -> Iterator[Flip]:
-        yield Flip(unit, beta * weights[:, unit], base.hidden[0, unit] + beta * hidden_gap[unit])
 
-    for step in range(1, path.shape[0]):
-        v, old, new = chains.v, betas[step - 1, :, None], betas[step, :, None]
-        gap = v @ weights
-        gap += hidden_gap
-        field = base.hidden + new * gap
-        change = hidden.log_normalizers(field)
-        change -= hidden.log_normalizers(base.hidden + old * gap)
-        log_weights += xp.sum(change, axis=1) + (new - old)[:, 0] * (v @ visible_gap)
-        # The weights sum h out, so h needs a fresh draw.
-        h = hidden.draw(field, random)
-        field = (new * h) @ weights.T
-        field += new * visible_gap + base.visible
-        chains = move_visible(model, Chains(v, h), field, flips(step % hidden.size, new), random)
-    return chains, to_numpy(log_weights)
-
-
-def log_mean(log_weights: np.ndarray) -> tuple[float, float]:
-    """Return the logarithm of the weights' mean, and its standard error."""
-    value = float(logsumexp(log_weights)) - math.log(len(log_weights))
-    if value == -math.inf:
-        return value, 0.0
-    return value, float(np.exp(log_weights - value).std(ddof=1)) / math.sqrt(len(log_weights))
+def log_mean(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the logarithm of the weights' mean along the last axis, and its standard error."""
+    size = log_weights.shape[-1]
+    value = host_logsumexp(log_weights, axis=-1) - math.log(size)
+    spread = np.exp(log_weights - np.expand_dims(value, -1)).std(axis=-1, ddof=1)
+    return value, spread / math.sqrt(size)
 
 
 def bridge(up: np.ndarray, down: np.ndarray) -> tuple[float, float]:

@@ -1,16 +1,17 @@
 """Weighted states of one layer, with the other layer summed out.
 
 Data rows, Markov chains and enumeration all give such states. They yield the mean of the
-statistic T = [v, 1] [h, 1]ᵀ, and products with its covariance.
+statistic T, which has the layout of the parameters, and products with its covariance.
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, reduce
 from operator import add
 
-from .._arrays.functions import inner, logsumexp, matmul, with_ones
+from .._arrays.functions import inner, logsumexp
 from .._arrays.namespace import Array, namespace
+from .._arrays.products import weighted_product
 from .._model.rbm import RBM
 
 
@@ -27,8 +28,8 @@ class WeightedStates:
     ----------
     model : RBM
     given : array of shape (n_states, size of the given layer)
-    other : array of shape (n_states, size of the other layer)
-        The other layer's mean, for each state.
+    field, other : arrays of shape (n_states, size of the other layer)
+        The other layer's field and mean, for each state.
     weights : array of shape (n_states,)
     hidden_given : bool
         Whether the given layer is the hidden one.
@@ -36,9 +37,19 @@ class WeightedStates:
 
     model: RBM
     given: Array
+    field: Array
     other: Array
     weights: Array
     hidden_given: bool = False
+
+    @classmethod
+    def of(
+        cls, model: RBM, v: Array, weights: Array | None = None, field: Array | None = None
+    ) -> "WeightedStates":
+        """Take visible states, by default with equal weights."""
+        field = model.hidden_field(v) if field is None else field
+        weights = model.place.full(v.shape[0], 1 / v.shape[0]) if weights is None else weights
+        return cls(model, v, field, model.hidden.mean(field), weights)
 
     @property
     def v(self) -> Array:
@@ -48,26 +59,28 @@ class WeightedStates:
     def h(self) -> Array:
         return self.given if self.hidden_given else self.other
 
-    @cached_property
-    def _h1(self) -> Array:
-        return with_ones(self.h)
+    def head(self, size: int) -> "WeightedStates":
+        """Return the first states, with weights that sum to 1."""
+        size = min(size, self.given.shape[0])
+        weights, rows = self.weights[:size], (self.given, self.field, self.other)
+        weights = weights / namespace(weights).sum(weights)
+        return WeightedStates(self.model, *(x[:size, :] for x in rows), weights, self.hidden_given)  # type: ignore[call-arg]
 
     @cached_property
     def _covariance(self) -> Callable[[Array], Array]:
-        units = self.model.visible if self.hidden_given else self.model.hidden
-        return units.covariance(self.other)
+        layer = self.model.visible if self.hidden_given else self.model.hidden
+        return layer.covariance(self.field, self.other)
 
-    def _outer(self, v: Array, h1: Array, *, ones: float = 1.0) -> Array:
-        """Return Σ [v, ones] h1ᵀ, with zeros where Θ has no parameter."""
-        xp = namespace(v)
-        out = xp.concat([matmul(v.T, h1), ones * xp.sum(h1, axis=0, keepdims=True)])
-        out[-1, -1] = 0.0
-        out[: self.model.visible.n_unlinked, :-1] = 0.0
-        return out
+    def _sum(
+        self, v: Array, h: Array, weights: Array, *, of_v: float = 1.0, of_h: float = 1.0
+    ) -> Array:
+        """Return the weighted sums of v hᵀ, v and h, in the layout of the parameters."""
+        products = weighted_product(v, weights, h, self.model.visible.n_linked)
+        return self.model.gather(products, (of_v * weights) @ v, (of_h * weights) @ h)
 
     def weighted_sum(self, factors: Array | float = 1.0) -> Array:
         """Return Σ weight * factor * E[T | state]."""
-        return self._outer(self.v, self._h1 * (self.weights * factors)[:, None])
+        return self._sum(self.v, self.h, self.weights * factors)
 
     def along(self, direction: Array) -> tuple[Array, Array, Callable[[], Array]]:
         """Describe the scalar ⟨direction, T⟩, given each state.
@@ -80,27 +93,24 @@ class WeightedStates:
         product : callable
             Returns the weighted sum of Cov(T | state) direction.
         """
-        xp = namespace(direction)
+        xp, change = namespace(direction), self.model.with_theta(direction)
         if self.hidden_given:
-            z = self._h1 @ direction[:-1, :].T
-            means = xp.vecdot(z, self.v) + self._h1 @ direction[-1, :]
+            z, offset = change.visible_field(self.h), self.h @ change.hidden_bias
         else:
-            z = self.v @ direction[:-1, :]
-            z += direction[-1, :]
-            means, z = xp.vecdot(z, self._h1), z[:, :-1]
-        response = self._covariance(z)
-        weights = self.weights[:, None]
+            z, offset = change.hidden_field(self.v), self.v @ change.visible_bias
+        means, response = xp.vecdot(z, self.other) + offset, self._covariance(z)
 
         def product() -> Array:
             if self.hidden_given:
-                return self._outer(response, self._h1 * weights, ones=0.0)
-            return self._outer(self.v, xp.concat([response * weights, 0 * weights], axis=1))
+                return self._sum(response, self.h, self.weights, of_h=0.0)
+            return self._sum(self.v, response, self.weights, of_v=0.0)
 
         return means, inner(xp.vecdot(response, z), self.weights), product
 
     def log_marginal(self, model: RBM) -> Array:
         """Return log p(state) + log Z under `model`."""
-        return (model.log_hidden if self.hidden_given else model.log_visible)(self.given)
+        field = self.field if model is self.model else None
+        return (model.log_hidden if self.hidden_given else model.log_visible)(self.given, field)
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,20 +137,6 @@ class Ensemble:
         )
         return value, lambda: total(
             block.weighted_sum(means - centre) + product() for block, means, _, product in parts
-        )
-
-    def thinned(self, size: int) -> "Ensemble":
-        """Return the first `size` states of an ensemble of equal weights."""
-        block = self.blocks[0]
-        if block.given.shape[0] <= size:
-            return self
-        weights = block.model.place.full(size, 1 / size)
-        return Ensemble(
-            [
-                replace(
-                    block, given=block.given[:size, :], other=block.other[:size, :], weights=weights
-                )
-            ]
         )
 
     def log_z_change(self, model: RBM) -> Array:

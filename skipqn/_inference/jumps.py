@@ -8,6 +8,7 @@ distribution exactly.
 
 from .._arrays.functions import as_type_of, logsumexp
 from .._arrays.namespace import Array
+from .._arrays.products import Factor
 from .._arrays.random import Random
 from .._model.rbm import RBM
 from .sampler import Chains
@@ -19,17 +20,17 @@ N_OFFERS = 4
 def jump(model: RBM, chains: Chains, centres: Array, random: Random) -> tuple[Chains, Array]:
     """Offer the chains a pool of draws from the mixture of p(v | h), with h over `centres`.
 
-    The centres are hidden states or means, and must not depend on these chains. Returns the new
-    chains, and the mean probability of a jump.
+    The centres are hidden states, and must not depend on these chains. Returns the new
+    chains, and the share of them that jumped.
     """
     xp, size = model.place.xp, centres.shape[0]
     fields = model.visible_field(centres)
-    offsets = xp.sum(model.visible.log_normalizers(fields), axis=1)
     parents = random.choice(model.place.full(size, 1.0), size)
     v = xp.concat([model.visible.draw(xp.take(fields, parents, axis=0), random), chains.v])
     hidden_field = model.hidden_field(v)
-    log_weights = model.log_visible(v, hidden_field) - logsumexp(v @ fields.T - offsets)
-    own = model.place.arange(0, chains.v.shape[0])[:, None]
+    log_offer = Factor(fields.T).times(v, -model.visible.log_normalizer(fields))
+    log_weights = model.log_visible(v, hidden_field) - logsumexp(log_offer)
+    own = model.place.arange(0, len(chains))[:, None]
     offers = (own * N_OFFERS + model.place.arange(0, min(size, N_OFFERS))) % size
     options = xp.concat([own + size, offers], axis=1)
     log_p = xp.reshape(xp.take(log_weights, xp.reshape(options, (-1,))), options.shape)

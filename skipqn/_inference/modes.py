@@ -8,11 +8,12 @@ from .._model.rbm import RBM
 
 
 def search_starts(model: RBM, size: int, random: Random) -> Array:
-    """Return hidden means of rows whose density runs from all 0 to all 1, in either layer."""
-    place = model.place
-    levels = place.array(np.linspace(0, 1, size // 2)[:, None])
-    v = random.bernoulli(levels + place.full(model.visible.size, 0.0))
-    h = random.bernoulli(levels + place.full(model.hidden.size, 0.0))
+    """Return hidden means of noise that runs from all low to all high, in either layer."""
+    place, visible, hidden = model.place, model.visible, model.hidden
+    push = place.array(np.linspace(-4, 4, size // 2)[:, None])
+    linked = place.array(place.arange(0, visible.size) < visible.n_linked)
+    v = visible.draw(visible.field(visible.neutral(place)) + push * linked, random)
+    h = hidden.draw(push + place.full(hidden.size, 0.0), random)
     return place.xp.concat([model.hidden_mean(v), h])
 
 
@@ -26,10 +27,9 @@ def climb(model: RBM, h: Array, n_steps: int) -> tuple[Array, Array, Array]:
     bounds : array of shape (n_rows,)
         Lower bounds on log Z. Each is near the log mass of its mode, if that mode is sharp.
     """
-    xp = model.place.xp
     for _ in range(n_steps):
         field = model.visible_field(h)
         v = model.visible.mean(field)
         h = model.hidden_mean(v)
-    entropy = xp.sum(model.visible.log_normalizers(field), axis=1) - xp.vecdot(v, field)
+    entropy = model.visible.log_normalizer(field) - model.place.xp.vecdot(v, field)
     return v, h, model.log_visible(v) + entropy

@@ -1,18 +1,12 @@
 """Markov chains whose stationary distribution is the model's."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
-from .._arrays.functions import as_type_of
+from .._arrays.functions import as_type_of, cycle
 from .._arrays.namespace import Array, namespace
 from .._arrays.random import Random
 from .._model.rbm import RBM
-from .ensemble import WeightedStates
-
-_BURN_IN, _THINNING, _MAX_CHAINS = 200, 10, 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,85 +20,102 @@ class Chains:
     def from_hidden(cls, model: RBM, h: Array, random: Random) -> "Chains":
         return cls(model.visible.draw(model.visible_field(h), random), h)
 
+    def __len__(self) -> int:
+        return self.h.shape[0]
+
+    def __getitem__(self, rows: slice) -> "Chains":
+        start, stop, _ = rows.indices(len(self))
+        return Chains(self.v[start:stop, :], self.h[start:stop, :])
+
+    def __add__(self, other: "Chains") -> "Chains":
+        xp = namespace(self.h)
+        return Chains(xp.concat([self.v, other.v]), xp.concat([self.h, other.h]))
+
+    def take(self, index: Array) -> "Chains":
+        xp = namespace(self.h)
+        return Chains(xp.take(self.v, index, axis=0), xp.take(self.h, index, axis=0))
+
     def resized(self, size: int) -> "Chains":
         """Drop the last chains, or repeat the first ones."""
-        if size == self.h.shape[0]:
-            return self
-        return Chains(cycle(self.v, size), cycle(self.h, size))
-
-    def advance(self, model: RBM, n_sweeps: int, random: Random) -> tuple["Chains", WeightedStates]:
-        """Move each layer `n_sweeps` times. Return the chains, also as weighted states."""
-
-        def flips() -> Iterator[Flip]:
-            for unit in random.host.integers(model.hidden.size, size=2).tolist():
-                yield Flip(unit, model.weights[:, unit], model.hidden_bias[unit])
-
-        chains = self
-        for _ in range(n_sweeps):
-            chains = move_visible(model, chains, model.visible_field(chains.h), flips(), random)
-            field = model.hidden_field(chains.v)
-            chains = Chains(chains.v, model.hidden.move(field, chains.h, random))
-        weights = model.place.full(chains.h.shape[0], 1 / chains.h.shape[0])
-        return chains, WeightedStates(model, chains.v, model.hidden.mean(field), weights)
+        return self if size == len(self) else Chains(cycle(self.v, size), cycle(self.h, size))
 
 
-class Flip(NamedTuple):
-    """A hidden unit's number, weights and bias."""
+class Sweep(NamedTuple):
+    """Chains after a sweep, and the two fields that it used."""
 
-    unit: int
-    weights: Array
-    bias: Array
-
-
-def needs_flips(model: RBM) -> bool:
-    """Whether hidden units are so few that each is frozen, and flips reach each one often."""
-    return model.hidden.size <= min(40, model.visible.n_units / 12)
+    chains: Chains
+    visible_field: Array
+    hidden_field: Array
 
 
-def move_visible(
-    model: RBM, chains: Chains, field: Array, flips: Iterable[Flip], random: Random
-) -> Chains:
-    """Move the visible layer, whose field is `field`. If the model needs them, try `flips` first.
+@dataclass(frozen=True)
+class Sampler:
+    """How to move chains.
 
-    A hidden unit that many visible units vote on is frozen by them, and can only move together
-    with them. So a flip is weighed with the visible layer summed out, which is then drawn afresh.
+    Attributes
+    ----------
+    n_flips : int
+        Hidden units that are offered a flip in each sweep, with the visible layer summed out. A
+        unit that many visible units vote on is frozen by them, and can only move with them.
+    is_gibbs : bool
+        Draw each layer afresh, instead of making its own, often faster, move.
     """
-    xp, units, h = model.place.xp, model.visible, chains.h
-    if not needs_flips(model):
-        return Chains(units.move(field, chains.v, random), h)
-    log_mass = xp.sum(units.log_normalizers(field), axis=1, keepdims=True)
-    for unit, weights, bias in flips:
-        sign = 1 - 2 * h[:, unit : unit + 1]
-        shift = sign * weights
-        change = xp.sum(units.log_normalizers(field + shift), axis=1, keepdims=True) - log_mass
-        accepted = as_type_of(xp.log(random.uniform(change.shape)) < change + sign * bias, h)
-        is_unit = as_type_of(model.place.arange(0, h.shape[1]) == unit, h)
-        shift *= accepted
-        h, field = h + accepted * sign * is_unit, field + shift
+
+    n_flips: int = 0
+    is_gibbs: bool = False
+
+    def run(self, model: RBM, chains: Chains, n_sweeps: int, random: Random) -> Sweep:
+        """Move the visible layer and then the hidden one, `n_sweeps` times."""
+        for _ in range(n_sweeps):
+            visible_field = model.visible_field(chains.h)
+            chains = self.move_visible(model, chains, visible_field, random)
+            field = model.hidden_field(chains.v)
+            if self.is_gibbs:
+                chains = Chains(chains.v, model.hidden.draw(field, random))
+            else:
+                chains = Chains(chains.v, model.hidden.move(field, chains.h, random))
+        return Sweep(chains, visible_field, field)
+
+    def move_visible(
+        self, model: RBM, chains: Chains, field: Array, random: Random, beta: float = 1.0
+    ) -> Chains:
+        """Move the visible layer at `field`. `beta` scales the hidden units' parameters."""
+        h = chains.h
+        if self.n_flips:
+            h, field = flip_hidden(model, h, field, self.n_flips, random, beta)
+        if self.n_flips or self.is_gibbs:
+            return Chains(model.visible.draw(field, random), h)
+        return Chains(model.visible.move(field, chains.v, random), h)
+
+
+def flip_hidden(
+    model: RBM, h: Array, field: Array, n_flips: int, random: Random, beta: float = 1.0
+) -> tuple[Array, Array]:
+    """Offer flips to random binary hidden units. Return the new h and its visible field."""
+    place, visible = model.place, model.visible
+    xp, log_mass = place.xp, visible.log_normalizer(field)
+    unlinked = place.full(visible.size - visible.n_linked, 0.0)
+    for unit in random.host.integers(model.hidden.size, size=n_flips).tolist():
+        sign = 1 - 2 * h[:, unit]
+        shift = (beta * sign)[:, None] * xp.concat([model.weights[:, unit], unlinked])
+        change = visible.log_normalizer(field + shift) - log_mass
+        log_u = xp.log(random.uniform((h.shape[0], 1)))[:, 0]
+        accepted = as_type_of(log_u < change + beta * sign * model.hidden_bias[..., unit], h)
+        is_unit = as_type_of(place.arange(0, h.shape[1]) == unit, h)
+        shift *= accepted[:, None]
+        h, field = h + (accepted * sign)[:, None] * is_unit, field + shift
         log_mass = log_mass + accepted * change
-    return Chains(units.draw(field, random), h)
+    return h, field
 
 
-def cycle(rows: Array, size: int) -> Array:
-    """Repeat or cut `rows` to `size` rows."""
-    return namespace(rows).tile(rows, (-(-size // rows.shape[0]), 1))[:size, :]
-
-
-def gibbs(model: RBM, v: Array, n_steps: int, random: Random) -> Array:
-    """Draw h given v, then v given h, `n_steps` times."""
-    for _ in range(n_steps):
-        h = model.hidden.draw(model.hidden_field(v), random)
-        v = model.visible.draw(model.visible_field(h), random)
-    return v
-
-
-def sample(model: RBM, starts: Array, n_samples: int, random: Random) -> Array:
-    """Draw visible states from chains that start at hidden states typical of the model."""
-    xp, size = model.place.xp, min(n_samples, _MAX_CHAINS)
-    order = model.place.move(np.resize(random.host.permutation(starts.shape[0]), size))
-    chains = Chains.from_hidden(model, xp.take(starts, order, axis=0), random)
-    draws = []
-    for done in range(0, n_samples, size):
-        chains, _ = chains.advance(model, _THINNING if done else _BURN_IN, random)
-        draws.append(chains.v)
-    return xp.concat(draws)[:n_samples, :]
+def choose_sampler(model: RBM, chains: Chains, random: Random) -> Sampler:
+    """Use flips if, for their cost, they change more hidden units than plain sweeps do."""
+    if model.hidden.counts is None:
+        return Sampler()
+    xp, chains = model.place.xp, chains[:64]
+    sweep = Sampler().run(model, chains, 1, random)
+    plain = float(xp.sum(xp.abs(sweep.chains.h - chains.h)))
+    if plain > len(chains):  # two flips cannot do better
+        return Sampler()
+    flipped = flip_hidden(model, chains.h, sweep.visible_field, 8, random)[0]
+    return Sampler(2 if float(xp.sum(xp.abs(flipped - chains.h))) / 4 > plain else 0)

@@ -1,5 +1,6 @@
 """Map numbers onto [0, 1], where binary units read them as probabilities."""
 
+import math
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,17 +9,14 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from .._arrays.functions import as_type_of, at_least, at_most
-from .._arrays.namespace import Array, Place, namespace, to_numpy
-from .._arrays.sparse import dense
+from .._arrays.functions import at_most
+from .._arrays.namespace import Array, Constant, Place, namespace, to_numpy
+from .._arrays.sparse import dense, map_values
 from .._model.binary import Binary
-from .encoder import EncodedRows, Encoder, extremes, weighted_blocks
+from .encoder import EncodedRows, Encoder, Extent, with_mask
 
-_ROUNDING = 1e-5
 # Nats lost for each width of the range by which a value lies outside it.
 _OUTSIDE_PENALTY = 10.0
-# A stream's range may change freely until it has seen this many rows.
-_SETTLED = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,200 +25,156 @@ class BinaryEncoder(Encoder):
 
     Attributes
     ----------
-    low, high : ndarray of shape (n_features,)
+    low, high : ndarray of shape (n_columns,)
         The values that mean 0 and 1.
-    least, most : ndarray of shape (n_features,)
-        The extremes seen in training.
-    is_whole, is_two_valued : bool
-        What all training values have in common.
-    n_rows : float
+    is_whole : bool
+        Whether all training values were whole numbers.
+    max_excess : float
+        The most widths of the range that a clipped value pays for. At 0, clipping is routine.
     """
 
     name = "binary"
 
     low: np.ndarray
     high: np.ndarray
-    least: np.ndarray
-    most: np.ndarray
-    is_whole: bool
-    is_two_valued: bool
-    n_rows: float
+    is_whole: bool = False
+    max_excess: float = math.inf
 
     @classmethod
-    def unit(cls, n_features: int) -> Self:
+    def unit(cls, columns: np.ndarray) -> Self:
         """Return the encoder for values that are already in [0, 1]."""
-        zeros, ones = np.zeros(n_features), np.ones(n_features)
-        return cls(zeros, ones, zeros, ones, False, False, 0.0)
-
-    @classmethod
-    def learn(
-        cls, X: Array, weights: np.ndarray, previous: Self | None, feature_range: Any
-    ) -> Self:
-        n = X.shape[1]
-        least, most = np.full(n, np.inf), np.full(n, -np.inf)
-        is_whole, is_two_valued, n_rows = True, True, float(weights.sum())
-        if previous is not None:
-            least, most, n_rows = previous.least, previous.most, n_rows + previous.n_rows
-            is_whole, is_two_valued = previous.is_whole, previous.is_two_valued
-        for block, _ in weighted_blocks(X, weights):
-            ends = {least.min(), most.max()} - {np.inf, -np.inf}
-            block_least, block_most = _column_extremes(block)
-            least, most = np.fmin(least, block_least), np.fmax(most, block_most)
-            is_two_valued = is_two_valued and ends <= {least.min(), most.max()}
-            if is_whole or is_two_valued:
-                values = block.data if sparse.issparse(block) else to_numpy(block)
-                is_whole &= values.dtype.kind != "f" or not (values > np.floor(values)).any()
-                is_two_valued &= not ((values > least.min()) & (values < most.max())).any()
-                is_two_valued &= not (
-                    sparse.issparse(block) and _has_inner_zeros(block, least, most)
-                )
-
-        if feature_range is not None:
-            low, high = _check_range(feature_range, n)
-        else:
-            low, high = _choose_range(least, most, is_whole, is_two_valued)
-        encoder = cls(low, high, least, most, bool(is_whole), bool(is_two_valued), n_rows)
-        if feature_range is not None:
-            encoder.rows(next(weighted_blocks(X, weights))[0], Place())  # warns of another scale
-        elif previous is not None and previous.n_rows >= _SETTLED:
-            block = dense(next(weighted_blocks(X, weights))[0])
-            if previous._is_other_scale(previous._scaled(block, Place().double)):
-                raise ValueError(previous._scale_message(*extremes(block)[:2]))
-        return encoder
+        return cls(columns, np.zeros(len(columns)), np.ones(len(columns)))
 
     @cached_property
-    def units(self) -> Binary:
+    def layer(self) -> Binary:
         return Binary(len(self.low))
 
     @cached_property
-    def width(self) -> np.ndarray:
-        return np.where(self.high > self.low, self.high - self.low, 1.0)
+    def _width(self) -> Constant:
+        return Constant(np.where(self.high > self.low, self.high - self.low, 1.0))
+
+    @cached_property
+    def _ends(self) -> tuple[Constant, Constant]:
+        return Constant(self.low), Constant(self.high)
 
     @cached_property
     def _safe_range(self) -> tuple[float, float]:
         """Values between these need no clipping in any column."""
-        return float(self.low.max()), float((self.low + self.width).min())
+        return float(self.low.max()), float((self.low + self._width.host).min())
 
     @cached_property
-    def _is_shifted(self) -> bool:
-        return bool(self.low.any())
-
-    @property
     def keeps_zeros(self) -> bool:
-        return not self._is_shifted
+        return not self.low.any()
 
     @cached_property
     def _is_stretched(self) -> bool:
-        return bool((self.width != 1).any())
+        return bool((self._width.host != 1).any())
 
-    @cached_property
-    def _holds_training(self) -> bool:
-        return bool((self.least >= self.low).all() and (self.most <= self.low + self.width).all())
-
-    def _scaled(self, X: Array, place: Place) -> Array:
-        if sparse.issparse(X) and not self._is_shifted and place.xp is np:
-            data = (X.data / self.width[X.indices]).astype(place.dtype)
+    def scaled(self, X: Array, place: Place) -> Array:
+        if sparse.issparse(X) and self.keeps_zeros and place.xp is np:
+            data = (X.data / self._width.host[X.indices]).astype(place.dtype)
             return sparse.csr_array((data, X.indices, X.indptr), shape=X.shape)
         X = place.move(dense(X))
-        if self._is_shifted or (self._is_stretched and X.dtype == place.xp.float64):
-            X = place.double.array(X) - self.constant("low", place.double)
-            return place.array(X / self.constant("width", place.double))
+        if not self.keeps_zeros or (self._is_stretched and X.dtype == place.xp.float64):
+            X = place.double.array(X) - self._ends[0].numbers(place.double)
+            return place.array(X / self._width.numbers(place.double))
         X = place.array(X)
-        return X / self.constant("width", place) if self._is_stretched else X
+        return X / self._width.numbers(place) if self._is_stretched else X
 
-    def _filled(self, v: Array, has_missing: bool) -> tuple[Array, Array | None]:
-        if not has_missing:
-            return v, None
-        v = dense(v)
-        xp = namespace(v)
-        missing = xp.isnan(v)
-        # The row's own mean is a better first guess than 1/2, and depends on no other row.
-        v, missing = xp.where(missing, xp.zeros_like(v), v), as_type_of(missing, v)
-        guess = (xp.sum(_clip(v), axis=1) + 0.5) / (xp.sum(1 - missing, axis=1) + 1)
-        return v + missing * guess[:, None], missing
+    def values(self, X: Array, place: Place) -> Array:
+        is_safe = (
+            X.dtype == bool and self._safe_range == (0, 1) if isinstance(X, np.ndarray) else False
+        )
+        return self.scaled(X, place) if is_safe else map_values(_clip, self.scaled(X, place))
 
-    def statistics(self, X: Array, place: Place, has_missing: bool) -> tuple[Array, Array | None]:
-        v, missing = self._filled(self._scaled(X, place), has_missing)
-        return v if self._holds_training else _clip(v), missing
-
-    def rows(self, X: Array, place: Place) -> EncodedRows:
-        least, most, has_missing = extremes(X)
-        scaled = self._scaled(X, place)
-        v, missing = self._filled(scaled, has_missing)
+    def rows(self, X: Array, place: Place, extent: Extent, *, smooth: bool) -> EncodedRows:
+        v, (least, most, has_missing) = self.scaled(X, place), extent
+        v, missing = with_mask(dense(v) if has_missing else v, has_missing)
         if 0 < most <= 1 and self.is_whole and self._safe_range[1] >= 8:
             values = X.data if sparse.issparse(X) else to_numpy(X)
             if values.dtype.kind == "f" and (values > np.floor(values)).any():
-                warnings.warn(self._scale_message(least, most), UserWarning, stacklevel=2)
+                warnings.warn(self.scale_message(extent), UserWarning, stacklevel=2)
         if self._safe_range[0] <= least and most <= self._safe_range[1]:
-            return EncodedRows(v, missing, 0.0)
-        if self._is_other_scale(scaled):
-            warnings.warn(self._scale_message(least, most), UserWarning, stacklevel=2)
-        clipped = _clip(v)
-        return EncodedRows(
-            clipped, missing, -_OUTSIDE_PENALTY * (abs(v - clipped) @ place.full(v.shape[1], 1.0))
+            return EncodedRows(v, missing)
+        if self.is_other_scale(v):
+            warnings.warn(self.scale_message(extent), UserWarning, stacklevel=2)
+        if smooth or not self.max_excess:
+            return EncodedRows(map_values(_clip, v), missing)
+        penalty = map_values(
+            lambda x: -_OUTSIDE_PENALTY * at_most(abs(x - _clip(x)), self.max_excess), v
         )
+        return EncodedRows(map_values(_clip, v), missing, penalty)
 
-    def _is_other_scale(self, scaled: Array) -> bool:
+    def misfits(self, X: Array) -> np.ndarray:
+        v = self.scaled(X if sparse.issparse(X) else to_numpy(X), Place())
+        excess = map_values(lambda x: np.abs(x - 0.5) > 0.5001, v).sum(axis=0)
+        return np.where((excess > 0) & (self.max_excess > 0), np.inf, 0)
+
+    def is_other_scale(self, scaled: Array) -> bool:
         """Whether most cells that are not 0 lie at least a whole range outside the range."""
         values = scaled.data if sparse.issparse(scaled) else scaled
         xp = namespace(values)
         far = int(xp.count_nonzero(xp.abs(values - 0.5) >= 1.5))
-        return 2 * far > int(xp.count_nonzero(xp.abs(values) > 0)) + 2
+        return self.max_excess > 0 and 2 * far > int(xp.count_nonzero(xp.abs(values) > 0)) + 2
 
-    def _scale_message(self, least: float, most: float) -> str:
+    def scale_message(self, extent: Extent) -> str:
         return (
-            f"X runs from {least:g} to {most:g}, but the model's feature_range is "
+            f"X runs from {extent.least:g} to {extent.most:g}, but the model's feature_range is "
             f"{self.low.min():g} to {self.high.max():g}. Scale X as the training data was scaled, "
             "or fit with a feature_range that covers both."
         )
 
-    def decode(self, v: Array) -> Array:
-        place = Place.of(v)
-        low, high = self.constant("low", place), self.constant("high", place)
-        return (1 - v) * low + v * high if self._is_shifted or self._is_stretched else v
+    def estimates(self, mean: Array) -> Array:
+        if self.keeps_zeros and not self._is_stretched and self.high.all():
+            return mean
+        low, high = (end.numbers(Place.of(mean)) for end in self._ends)
+        return (1 - mean) * low + mean * high
 
-    def descriptions(self) -> dict[str, Any]:
-        return {"feature_range_": (self.low, self.high)}
+    def outcomes(self, i: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return np.array([self.low[i], self.high[i]]), np.array([[-1.0, 1.0]]), np.array([1.0, 0.0])
+
+
+@dataclass(frozen=True, eq=False)
+class FlagEncoder(BinaryEncoder):
+    """Columns of a table that have two values. Any other value is an even mixture of the two.
+
+    Attributes
+    ----------
+    n_rows : float
+        Such a value has the odds of one more row.
+    """
+
+    n_rows: float = 0.0
+
+    def _bits(self, X: Array, place: Place) -> tuple[Array, Array]:
+        """Return the bits, with 1/2 for other values, and a mask of those."""
+        xp, v = place.xp, self.scaled(dense(X), place)
+        is_other = xp.abs(xp.abs(v - 0.5) - 0.5) > 1e-3
+        return xp.where(is_other, place.full((), 0.5), xp.round(v)), is_other
+
+    def values(self, X: Array, place: Place) -> Array:
+        bits, is_other = self._bits(X, place)
+        return place.xp.where(is_other, place.full((), math.nan), bits)
+
+    def rows(self, X: Array, place: Place, extent: Extent, *, smooth: bool) -> EncodedRows:
+        bits, is_other = self._bits(X, place)
+        cost = -math.log(self.n_rows + 1) * place.array(is_other)
+        return EncodedRows(*with_mask(bits, extent.has_missing), None if smooth else cost)
+
+    def strangers(self, X: np.ndarray) -> np.ndarray:
+        return self._bits(X, Place().double)[1]
+
+    misfits = Encoder.misfits
+
+    def estimates(self, mean: Array) -> Array:
+        return super().estimates(namespace(mean).round(mean))
 
 
 def _clip(v: Array) -> Array:
-    if sparse.issparse(v):
-        return sparse.csr_array((_clip(v.data), v.indices, v.indptr), shape=v.shape)
-    return at_most(at_least(v, 0.0), 1.0)
+    return namespace(v).clip(v, 0.0, 1.0)
 
 
-def _column_extremes(block: Array) -> tuple[np.ndarray, np.ndarray]:
-    """Return each column's least and greatest value, or NaN if it has none."""
-    if not sparse.issparse(block):
-        block = to_numpy(block)
-        return np.fmin.reduce(block).astype(float), np.fmax.reduce(block).astype(float)
-    n_rows, n_columns = block.shape
-    least = np.where(np.bincount(block.indices, minlength=n_columns) < n_rows, 0.0, np.nan)
-    most = least.copy()
-    np.fmin.at(least, block.indices, block.data.astype(float))
-    np.fmax.at(most, block.indices, block.data.astype(float))
-    return least, most
-
-
-def _has_inner_zeros(block: Array, least: np.ndarray, most: np.ndarray) -> bool:
-    return bool(least.min() < 0 < most.max() and block.nnz < block.shape[0] * block.shape[1])
-
-
-def _choose_range(
-    least: np.ndarray, most: np.ndarray, is_whole: bool, is_two_valued: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    low, high = least.min(), most.max()
-    if low >= -_ROUNDING and high <= 1 + _ROUNDING:
-        low, high = 0.0, 1.0
-    elif low == high:
-        low, high = min(low, 0.0), max(high, 0.0)
-    elif not (is_two_valued or (is_whole and low >= 0 and high <= 255)):
-        low, high = np.where(least <= most, least, 0.0), np.where(least <= most, most, 1.0)
-        return low, np.where(high - low > 1e-12 * np.abs(high), high, low)
-    return np.full(len(least), low), np.full(len(least), high)
-
-
-def _check_range(feature_range: Any, n_features: int) -> tuple[np.ndarray, np.ndarray]:
+def given_range(feature_range: Any, n_features: int) -> tuple[np.ndarray, np.ndarray]:
     message = (
         "feature_range must be a pair (low, high) of finite numbers, or of arrays with one number "
         f"for each column, with low < high. Got {feature_range!r}."

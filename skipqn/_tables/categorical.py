@@ -1,150 +1,157 @@
-"""Number the labels in each column for categorical units."""
+"""Give the codes of labels to categorical units."""
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
-from typing import Any, Self
 
-import narwhals.stable.v2 as nw
 import numpy as np
-from sklearn.utils.validation import validate_data
 
-from .._arrays.namespace import Array, Place, to_numpy
+from .._arrays.namespace import Array, Constant, Place, to_numpy
+from .._arrays.random import Random
 from .._arrays.sparse import dense
 from .._model.categorical import Categorical
-from .encoder import EncodedRows, Encoder, extremes, is_missing, unmasked
+from .encoder import EncodedRows, Encoder, Extent
+from .labels import UNSEEN
 
-MAX_CATEGORIES = 2**16
-_UNSEEN = -1
+# In a column with more labels than the first number, those with fewer rows than the second share
+# a level. So do all beyond the third number.
+_MANY_LABELS, _RARE, _MAX_LEVELS = 32, 5, 255
+
+
+def pooled(totals: np.ndarray, rest: float) -> tuple[np.ndarray, np.ndarray]:
+    """Give rare labels one level. Return each label's level, and its share of that level.
+
+    `rest` is the weight of labels that are not listed. Both results end with an entry for those.
+    """
+    is_rare = np.zeros(len(totals), bool)
+    if len(totals) > _MANY_LABELS:
+        is_rare = totals < _RARE
+        is_rare[np.argsort(-totals, kind="stable")[_MAX_LEVELS:]] = True
+    if not is_rare.any() and not rest:
+        return unpooled(len(totals))
+    # New labels have about the weight of those that were seen once.
+    weights = np.r_[totals + 0.1, rest + 1 + (totals[is_rare] <= 1).sum()]
+    is_rare = np.r_[is_rare, True]
+    levels = np.where(is_rare, (~is_rare).sum(), np.cumsum(~is_rare) - 1)
+    return levels, np.where(is_rare, weights / weights[is_rare].sum(), 1.0)
+
+
+def unpooled(n_labels: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.r_[np.arange(n_labels), UNSEEN], np.ones(n_labels + 1)
 
 
 @dataclass(frozen=True, eq=False)
 class CategoricalEncoder(Encoder):
-    """Give each label its position among its column's sorted labels.
+    """Map each column's codes to levels.
 
-    A label that training did not see is read as an even mixture of the known ones, and has the
-    odds of one more row.
+    An unseen label joins the level of rare labels, if the column has one. If not, it is read as an
+    even mixture of the known labels, and has the odds of one more row.
 
     Attributes
     ----------
-    categories : list of ndarray
+    levels, shares : list of ndarray of shape (n_labels + 1,)
+        As `pooled` returns them.
     n_rows : float
     """
 
     name = "categorical"
 
-    categories: list[np.ndarray]
+    levels: list[np.ndarray]
+    shares: list[np.ndarray]
     n_rows: float
 
-    @classmethod
-    def validate(cls, estimator: Any, X: Any, *, reset: bool) -> Any:
-        if not nw.dependencies.is_into_dataframe(X) or 0 in X.shape:
-            # NumPy would turn the numbers and NaNs in a list that has strings into strings.
-            dtype = object if isinstance(X, list | tuple) else None
-            options = {"accept_sparse": "csr", "dtype": dtype, "ensure_all_finite": False}
-            return dense(validate_data(estimator, unmasked(X), reset=reset, **options))
-        return nw.from_native(validate_data(estimator, X, reset=reset, skip_check_array=True))
-
-    @classmethod
-    def learn(cls, X: Any, weights: np.ndarray, previous: Self | None, feature_range: Any) -> Self:
-        categories = []
-        for i, column in enumerate(_columns(X)):
-            column = column[weights > 0]
-            labels = _distinct((column if column.dtype == object else np.unique(column)).tolist())
-            labels = {label for label in labels if not is_missing(label)}
-            categories.append(
-                _sorted(labels | set(previous.categories[i].tolist() if previous else ()))
-            )
-        if (total := sum(map(len, categories))) > MAX_CATEGORIES:
-            raise ValueError(
-                f"X has {total} categories in all, and the limit is {MAX_CATEGORIES}. Drop columns "
-                "of identifiers, and bin real-valued ones or use visible='gaussian'."
-            )
-        return cls(categories, float(weights.sum()) + (previous.n_rows if previous else 0.0))
+    @cached_property
+    def layer(self) -> Categorical:
+        # A column that was always missing still needs one state.
+        return Categorical([max(1, levels.max() + 1) for levels in self.levels])
 
     @cached_property
-    def units(self) -> Categorical:
-        # A column that was always missing still needs one state.
-        return Categorical([max(1, len(labels)) for labels in self.categories])
+    def is_pooled(self) -> np.ndarray:
+        return np.array([levels[-1] != UNSEEN for levels in self.levels])
 
-    def numbers(self, X: Any) -> Array:
-        codes = np.empty(X.shape, np.float32)
-        for i, (column, labels) in enumerate(zip(_columns(X), self.categories, strict=True)):
-            distinct = column if column.dtype == object else np.unique(column)
-            inverse = slice(None) if column.dtype == object else np.searchsorted(distinct, column)
-            values = distinct.tolist()
-            lookup = dict.fromkeys(filter(is_missing, _distinct(values)), math.nan)
-            lookup.update(zip(labels.tolist(), range(len(labels)), strict=True))
-            codes[:, i] = np.fromiter(map(lookup.get, values, repeat(_UNSEEN)), np.float32)[inverse]
-        return codes if isinstance(X, nw.DataFrame) else Place.of(X).move(codes)
-
-    def statistics(self, X: Array, place: Place, has_missing: bool) -> tuple[Array, Array | None]:
-        codes = place.array(X)
-        v = self.units.statistic(codes)
-        if not has_missing:
-            return v, None
-        v += self.units.per_entry(place.array(~(codes >= 0))) * self.units.neutral(place)
-        return v, place.array(place.xp.isnan(codes))
-
-    def rows(self, X: Array, place: Place) -> EncodedRows:
-        least, _, has_missing = extremes(X)
-        v, missing = self.statistics(X, place, has_missing or least == _UNSEEN)
-        n_unseen = place.xp.sum(place.array(X == _UNSEEN), axis=1)
-        return EncodedRows(
-            v, missing if has_missing else None, -math.log(self.n_rows + 1) * n_unseen
-        )
-
-    def decode(self, v: Array) -> Array:
-        return self.units.most_likely(v)
-
-    def labels(self, numbers: Array) -> Array:
-        codes = to_numpy(numbers).astype(int)
-        columns = [
-            labels[codes[:, i]] if len(labels) else np.full(len(codes), np.nan)
-            for i, labels in enumerate(self.categories)
+    @cached_property
+    def _tables(self) -> tuple[Constant, Constant, Constant]:
+        """Every column's levels and log-shares end to end, with UNSEEN first, and their starts."""
+        shares = [
+            s if p else np.r_[s[:-1], 1 / (self.n_rows + 1)]
+            for s, p in zip(self.shares, self.is_pooled, strict=True)
         ]
-        if all(column.dtype.kind in "biuf" for column in columns):
-            place, table = Place.of(numbers), np.stack(columns, axis=1)
-            return place.array(table) if table.dtype.kind == "f" else place.move(table)
-        return np.stack([column.astype(object) for column in columns], axis=1)
+        tables = [np.concatenate([np.roll(x, 1) for x in xs]) for xs in (self.levels, shares)]
+        starts = np.cumsum([1, *map(len, self.levels)])[:-1]
+        return Constant(tables[0]), Constant(np.log(tables[1])), Constant(starts)
 
-    def inherited(self, previous: Self) -> np.ndarray | None:
-        if all(len(a) == len(b) for a, b in zip(self.categories, previous.categories, strict=True)):
-            return None
-        entries = []
-        for start, new, old in zip(
-            self.units.starts, self.categories, previous.categories, strict=True
-        ):
-            position = {label: start + i for i, label in enumerate(new.tolist())}
-            entries += [position[label] for label in old.tolist()] or [start]
-        return np.array(entries)
+    def _look_up(self, table: Constant, codes: Array) -> Array:
+        place = Place.of(codes)
+        xp, missing = place.xp, place.xp.isnan(codes)
+        index = xp.astype(xp.where(missing, xp.zeros_like(codes), codes), xp.int64)
+        index = xp.reshape(index + self._tables[2].indices(place), (-1,))
+        found = xp.reshape(
+            xp.take(table.numbers(place), xp.minimum(index, index * 0 + len(table.host) - 1)),
+            codes.shape,
+        )
+        return xp.where(missing, codes, found)
 
-    def descriptions(self) -> dict[str, Any]:
-        return {"categories_": self.categories}
+    def _levels(self, X: Array, place: Place) -> Array:
+        codes = place.array(dense(X))
+        return self._look_up(self._tables[0], codes) if self.is_pooled.any() else codes
 
+    def values(self, X: Array, place: Place) -> Array:
+        levels = self._levels(X, place)
+        return place.xp.where(levels < 0, place.full((), math.nan), levels)
 
-def _columns(X: Any) -> list[np.ndarray]:
-    if isinstance(X, nw.DataFrame):
-        columns = [series.to_numpy() for series in X.iter_columns()]
-    else:
-        columns = list(to_numpy(X).T)
-    for column in columns:
-        if column.dtype.kind == "f":
-            extremes(column)  # refuses infinities
-    return columns
+    def rows(self, X: Array, place: Place, extent: Extent, *, smooth: bool) -> EncodedRows:
+        xp, levels, offset = place.xp, self._levels(X, place), None
+        v, missing = self.layer.statistic(levels), xp.isnan(levels)
+        if extent.least < 0:
+            v += self.layer.per_entry(place.array(levels < 0)) * self.layer.neutral(place)
+        if not smooth and (extent.least < 0 or self.is_pooled.any()):
+            offset = self._look_up(self._tables[1], place.array(dense(X)))
+            offset = xp.where(missing, xp.zeros_like(offset), offset)
+        return EncodedRows(v, place.array(missing) if extent.has_missing else None, offset)
 
+    def strangers(self, X: np.ndarray) -> np.ndarray:
+        return X == UNSEEN
 
-def _distinct(values: list[Any]) -> set[Any]:
-    try:
-        return set(values)
-    except TypeError as error:
-        raise TypeError(
-            f"Each label in the argument must be a string or a number: {error}"
-        ) from error
+    def misfits(self, X: Array) -> np.ndarray:
+        counts = self.strangers(to_numpy(dense(X))).sum(axis=0)
+        expects_them = np.array([shares[-1] > 0.5 for shares in self.shares])
+        return np.where(self.is_pooled, counts * ~expects_them, np.where(counts > 0, np.inf, 0))
 
+    def _probabilities(self, i: int, p: np.ndarray) -> np.ndarray:
+        """Return the probability of each of column i's labels, from those of its levels."""
+        levels, shares = self.levels[i][:-1], self.shares[i][:-1]
+        return p[:, levels] * (shares / np.bincount(levels, shares)[levels])
 
-def _sorted(labels: set[Any]) -> np.ndarray:
-    if not any(isinstance(label, str) for label in labels):
-        return np.array(sorted(labels))
-    return np.array(sorted(labels, key=lambda label: (isinstance(label, str), label)), dtype=object)
+    def estimates(self, mean: Array) -> Array:
+        place = Place.of(mean)
+        if not self.is_pooled.any():
+            return place.array(self.layer.segments.argmax(mean))
+        best = [
+            np.lexsort((-shares[:-1], levels[:-1]))
+            for levels, shares in zip(self.levels, self.shares, strict=True)
+        ]
+        best = [
+            order[np.unique(levels[order], True)[1]] if len(order) else np.zeros(1, int)
+            for order, levels in zip(best, self.levels, strict=True)
+        ]
+        odds = np.concatenate(
+            [shares[codes] for shares, codes in zip(self.shares, best, strict=True)]
+        )
+        chosen = to_numpy(self.layer.segments.argmax(mean * place.array(odds)))
+        return place.array(np.concatenate(best)[chosen + self.layer.segments.bounds[:-1]])
+
+    def draws(self, states: Array, random: Random) -> Array:
+        codes = to_numpy(self.layer.segments.argmax(states)).astype(float)
+        for i in np.flatnonzero(self.is_pooled).tolist():
+            levels, is_rare = self.levels[i][:-1], self.levels[i][:-1] == self.levels[i][-1]
+            rare, shares = codes[:, i] == self.levels[i][-1], self.shares[i][:-1] * is_rare
+            codes[~rare, i] = np.flatnonzero(~is_rare)[codes[~rare, i].astype(int)]
+            codes[rare, i] = random.host.choice(len(levels), rare.sum(), p=shares / shares.sum())
+        return Place.of(states).array(codes)
+
+    def representatives(self, i: int) -> np.ndarray:
+        return np.unique(self.levels[i][:-1], return_index=True)[1]
+
+    def outcomes(self, i: int) -> tuple[np.ndarray, np.ndarray, float]:
+        matrix = self._probabilities(i, np.eye(self.layer.segments.lengths[i]))
+        return np.arange(matrix.shape[1]), matrix, 0.0

@@ -1,59 +1,76 @@
 """Standardise columns for Gaussian units."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from .._arrays.namespace import Array, Place, to_numpy
+from .._arrays.namespace import Array, Constant, Place, to_numpy
 from .._arrays.sparse import dense
-from .._model.binary import Binary
 from .._model.gaussian import Gaussian
-from .._model.rbm import RBM
-from .encoder import EncodedRows, Encoder, extremes, weighted_blocks
+from .column import Column
+from .encoder import EncodedRows, Encoder, Extent, with_mask
+from .levels import inliers
+from .profile import weighted_blocks
+from .source import take_columns
 
 
 @dataclass(frozen=True, eq=False)
 class GaussianEncoder(Encoder):
-    """Bring each column to mean 0 and variance 1. Fitted attributes are in the input's units.
+    """Bring each column to mean 0 and variance 1.
 
     Attributes
     ----------
-    count, mean, variance : ndarray of shape (n_features,)
-        Of each column's observed cells.
+    mean, variance : ndarray of shape (n_columns,)
+    reach : ndarray of shape (n_columns,)
+        Training takes a value as missing if it is more deviations than this from the mean.
+    spacing : ndarray of shape (n_columns,)
+        The least gap between two values, or 0.
     """
 
     name = "gaussian"
 
-    count: np.ndarray
     mean: np.ndarray
     variance: np.ndarray
+    reach: np.ndarray
+    spacing: np.ndarray
 
     @classmethod
-    def learn(
-        cls, X: Array, weights: np.ndarray, previous: Self | None, feature_range: Any
-    ) -> Self:
-        count = mean = variance = np.zeros(X.shape[1])
-        if previous is not None:
-            count, mean, variance = previous.count, previous.mean, previous.variance
-        for block, w in weighted_blocks(X, weights):
+    def learn(cls, columns: np.ndarray, X: Array, weights: np.ndarray, counts: np.ndarray) -> Self:
+        """Fit to the columns `X`. `counts` are the weights as numbers of observations."""
+        count = mean = variance = least = most = np.zeros(X.shape[1])
+        spacing = np.full(X.shape[1], np.inf)
+        for block, w in weighted_blocks(X, weights / weights.max()):
             x = to_numpy(dense(block)).astype(float)
-            seen = ~np.isnan(x)
+            seen, gaps = ~np.isnan(x), np.diff(np.sort(x, axis=0), axis=0)
+            spacing = np.minimum(spacing, gaps.min(axis=0, where=gaps > 0, initial=np.inf))
             # Measuring from a value near the mean keeps large offsets out of the squares.
             origin = np.where(count > 0, mean, np.nan_to_num(np.fmax.reduce(x)))
+            least, most = (np.where(count > 0, end, origin) for end in (least, most))
+            least, most = np.fmin(least, np.fmin.reduce(x)), np.fmax(most, np.fmax.reduce(x))
             x = np.where(seen, x - origin, 0.0)
             total = count + w @ seen
             shift = w @ x / np.maximum(total, 1e-300)
-            variance = (count * variance + w @ x**2) / np.maximum(total, 1e-300) - shift**2
+            with np.errstate(over="ignore", invalid="ignore"):
+                variance = (count * variance + w @ x**2) / np.maximum(total, 1e-300) - shift**2
             count, mean, variance = total, origin + shift, np.maximum(variance, 0)
-        if not np.isfinite(variance).all():
-            raise ValueError("Input X has values too large to square. Rescale its columns.")
-        return cls(count, mean, variance)
+        farthest = np.maximum(most - mean, mean - least)
+        for i in np.flatnonzero(farthest > min(8, 0.7 * counts.sum() ** 0.5) * np.sqrt(variance)):
+            cells = to_numpy(dense(take_columns(X, np.array([i]))))[:, 0].astype(float)
+            values, totals = Column.of(cells).tally(counts)
+            if len(values[kept := inliers(values, totals)]) < len(values):
+                values, totals = values[kept], totals[kept]
+                mean[i] = np.average(values, weights=totals)
+                variance[i] = np.average((values - mean[i]) ** 2, weights=totals)
+                farthest[i] = np.abs(values - mean[i]).max()
+        reach = np.maximum(8, 3 * farthest / np.sqrt(np.where(variance > 0, variance, 1)))
+        return cls(columns, mean, variance, reach, np.nan_to_num(spacing, posinf=0))
 
     @cached_property
-    def units(self) -> Gaussian:
-        return Gaussian(len(self.mean))
+    def layer(self) -> Gaussian:
+        return Gaussian(len(self.mean), self.spacing / self.scale)
 
     @cached_property
     def varies(self) -> np.ndarray:
@@ -65,59 +82,34 @@ class GaussianEncoder(Encoder):
             self.varies, np.sqrt(self.variance), np.maximum(1e-9 * np.abs(self.mean), 1.0)
         )
 
-    def _mean_and_scale(self, place: Place) -> tuple[Array, Array]:
-        return self.constant("mean", place.double), self.constant("scale", place.double)
+    @cached_property
+    def _constants(self) -> list[Constant]:
+        return [Constant(self.mean), Constant(self.scale), Constant(self.reach)]
 
-    def statistics(self, X: Array, place: Place, has_missing: bool) -> tuple[Array, Array | None]:
-        xp, (mean, scale) = place.xp, self._mean_and_scale(place)
-        v, missing = place.array((place.double.array(dense(X)) - mean) / scale), None
-        if has_missing:
-            v, missing = xp.where(xp.isnan(v), xp.zeros_like(v), v), place.array(xp.isnan(v))
-        return self.units.statistic(v), missing
+    def _standardised(self, X: Array, place: Place) -> Array:
+        mean, scale, _ = (constant.numbers(place.double) for constant in self._constants)
+        return place.array((place.double.array(dense(X)) - mean) / scale)
 
-    def rows(self, X: Array, place: Place) -> EncodedRows:
-        v, missing = self.statistics(X, place, extremes(X)[2])
-        if missing is None:
-            return EncodedRows(v, None, -float(np.log(self.scale).sum()))
-        return EncodedRows(v, missing, (missing - 1) @ place.xp.log(self.constant("scale", place)))
+    def values(self, X: Array, place: Place) -> Array:
+        v = self._standardised(X, place)
+        is_stray = place.xp.abs(v) > self._constants[2].numbers(place)
+        return place.xp.where(is_stray, place.full((), math.nan), v)
 
-    def decode(self, v: Array) -> Array:
-        place = Place.of(v)
-        mean, scale = self._mean_and_scale(place)
-        return place.array(mean + scale * place.double.array(v[:, len(self.mean) :]))
+    def rows(self, X: Array, place: Place, extent: Extent, *, smooth: bool) -> EncodedRows:
+        v, missing = with_mask(self._standardised(X, place), extent.has_missing)
+        offset = None
+        if not smooth:
+            seen = place.full(v.shape, 1.0) if missing is None else 1 - missing
+            offset = -seen * place.xp.log(self._constants[1].numbers(place))
+        return EncodedRows(self.layer.statistic(v), missing, offset)
 
-    def attributes(self, model: RBM) -> dict[str, Any]:
-        place, n = model.place, len(self.mean)
-        (mean, scale), model = self._mean_and_scale(place), model.at(place.double)
-        # A constant column's weights are noise, which another scale would turn into features.
-        factor = self.constant("varies", place.double) / scale
-        precision, weights = (
-            model.visible_bias[:n] / scale**2,
-            model.weights[n:, :] * factor[:, None],
-        )
-        # The intercepts cancel these terms' large offsets, so they stay in float64 and start from
-        # the rounded values.
-        precision, weights = place.array(precision), place.array(weights)
-        double = place.double.array
-        return {
-            "components_": weights.T,
-            "intercept_visible_": model.visible_bias[n:] * factor + double(precision) * mean,
-            "intercept_hidden_": model.hidden_bias - mean @ double(weights),
-            "precision_": precision,
-        }
+    def misfits(self, X: Array) -> np.ndarray:
+        v = np.abs(self._standardised(to_numpy(dense(X)), Place().double))
+        return (v > np.where(self.varies, 4, 1e-9)).sum(axis=0)
 
-    def model(self, estimator: Any, place: Place) -> RBM:
-        xp, double, (mean, scale) = place.xp, place.double, self._mean_and_scale(place)
-        weights, hidden_bias = self.hidden_layer(estimator, double)
-        precision = double.array(estimator.precision_)
-        shift = (double.array(estimator.intercept_visible_) - precision * mean) * scale
-        weights = xp.concat([xp.zeros_like(weights), weights])
-        bias = xp.concat([precision * scale**2, shift])
-        return RBM.from_parts(self.units, Binary(weights.shape[1]), weights, bias, hidden_bias).at(
-            place
-        )
+    def estimates(self, mean: Array) -> Array:
+        centre, scale, _ = (constant.numbers(Place.of(mean)) for constant in self._constants)
+        return centre + scale * mean[:, : len(self.mean)]
 
-    def hidden_layer(self, estimator: Any, place: Place) -> tuple[Array, Array]:
-        mean, scale = self._mean_and_scale(place)
-        weights, bias = super().hidden_layer(estimator, place.double)
-        return place.array(weights * scale[:, None]), place.array(bias + mean @ weights)
+    def outcomes(self, i: int) -> tuple[np.ndarray, np.ndarray, float]:
+        raise ValueError("A Gaussian unit has no levels. Use impute, or a numeric unit.")

@@ -5,11 +5,20 @@ from typing import NamedTuple
 
 from .._arrays.functions import as_type_of, inner
 from .._arrays.namespace import Array, Place
+from .._inference.ensemble import total
 
 Curvature = Callable[[Array], tuple[Array, Callable[[], Array]]]
 """Maps D to ⟨D, H D⟩ and to a function that computes H D, which the last iteration skips."""
 
 _TINY = 1e-30
+
+
+def summed(*terms: Curvature) -> Curvature:
+    def curvature(direction: Array) -> tuple[Array, Callable[[], Array]]:
+        values, products = zip(*(term(direction) for term in terms), strict=True)
+        return total(values), lambda: total(product() for product in products)
+
+    return curvature
 
 
 class Newton(NamedTuple):

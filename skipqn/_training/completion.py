@@ -1,19 +1,20 @@
 """The first projection: complete a batch with its hidden units and missing cells."""
 
-import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._arrays.functions import at_least, at_most, inner
 from .._arrays.namespace import Array
 from .._arrays.random import Random
+from .._inference.bank import Bank
+from .._inference.clamping import PartialRows, clamped
 from .._inference.ensemble import WeightedStates
-from .._inference.missing import Incomplete
+from .._inference.sampler import Chains
 from .._model.rbm import RBM
-from .dataset import BatchPart
+from .cg import Curvature
+from .dataset import BatchPart, Dataset
 
-_CLAMPED_SWEEPS = 2
-_MAX_EXACT_HIDDEN = 8
+BANK_SIZE, _CLAMPED_SWEEPS = 128, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,13 +27,19 @@ class Completed:
         T̄, the mean statistic.
     blocks : list of WeightedStates
         The completed rows: all blocks if the trainer asked for them, else the first.
+    activity : array of shape (n_hidden,)
+        The hidden units' mean, before any shift towards a sparsity target.
     log_visible : scalar
         Mean of log p(v) + log Z, if it was asked for.
+    label_curvature : callable or None
+        Of a hybrid objective's second term, whose gradient is then part of `mean`.
     """
 
     mean: Array
     blocks: list[WeightedStates]
+    activity: Array
     log_visible: Array
+    label_curvature: Curvature | None = None
 
 
 @dataclass(frozen=True)
@@ -64,31 +71,44 @@ class Completion:
         random: Random,
         *,
         score: bool,
-    ) -> tuple[Completed, Array]:
-        """Complete the batch. Also return the hidden units' mean before any shift."""
+    ) -> Completed:
+        """Complete the batch. `activity` is the hidden units' recent mean."""
         mean, log_visible, use, kept = None, 0.0, 0.0, []  # type: ignore[var-annotated]
-        for block in batch:
-            field = model.hidden_field(block.v)
-            h = model.hidden.mean(field)
-            use = use + block.weights @ h
+        for part in batch:
+            rows = WeightedStates.of(model, part.v, part.weights)
+            use = use + part.weights @ rows.h
             if score:
-                log_visible += inner(block.weights, model.log_visible(block.v, field))
+                log_visible += inner(part.weights, rows.log_marginal(model))
             if self.sparsity is not None:
-                now = model.hidden.field(at_most(at_least(activity, 1e-3), 1 - 1e-3))
-                h = model.hidden.mean(field + (math.log(self.sparsity / (1 - self.sparsity)) - now))
-            states = WeightedStates(
-                model, block.v, random.bernoulli(h) if self.sample else h, block.weights
-            )
-            mean = states.weighted_sum() if mean is None else mean + states.weighted_sum()
+                shift = model.hidden.field(0 * activity + self.sparsity)
+                shift -= model.hidden.field(at_most(at_least(activity, 1e-3), 1 - 1e-3))
+                rows = WeightedStates.of(model, part.v, part.weights, rows.field + shift)
+            if self.sample:
+                rows = replace(rows, other=model.hidden.draw(rows.field, random))
+            mean = rows.weighted_sum() if mean is None else mean + rows.weighted_sum()
             if self.keep_rows or not kept:
-                kept.append(states)
-        return Completed(mean, kept, log_visible), use
+                kept.append(rows)
+        return Completed(mean, kept, use, log_visible)
 
 
-def draw_states(model: RBM, batch: Iterable[BatchPart], random: Random) -> Iterator[BatchPart]:
-    """Turn probabilities and missing cells into states of the visible layer."""
+def draw_states(
+    data: Dataset, batch: Iterable[BatchPart], model: RBM, h: Array, random: Random
+) -> Iterator[BatchPart]:
+    """Turn probabilities and missing cells into states of the visible layer.
+
+    A row's missing cells start from one of the model's hidden states `h`, chosen by how well it
+    explains the row, and then take a few clamped sweeps.
+    """
+    bank = Bank(model, h, is_sample=True)
     for v, missing, weights in batch:
-        v = model.visible.realize(v, random)
+        v = model.visible.realize(v, random) if data.is_grey else v
         if missing is not None:
-            v = Incomplete(model, v, missing).draw(random, _CLAMPED_SWEEPS, _MAX_EXACT_HIDDEN)
+            rows = PartialRows(v, missing)
+            observed = rows.observed(model.visible)
+            given = clamped(model, rows, model.hidden_field(observed))
+            chains = Chains.from_hidden(given, bank.draw(rows, random), random)
+            for _ in range(_CLAMPED_SWEEPS):
+                fresh = model.hidden.draw(given.hidden_field(chains.v), random)
+                chains = Chains.from_hidden(given, fresh, random)
+            v = observed + chains.v
         yield BatchPart(v, None, weights)

@@ -6,24 +6,24 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from .._arrays.functions import as_type_of, blocks, overwrite
+from .._arrays.functions import BLOCK_CELLS, blocks, overwrite
 from .._arrays.namespace import Array, Place, namespace, to_numpy
 from .._arrays.sparse import dense, map_values
 from .._model.layer import Layer
-from .summary import Summary
 
 # Training reads values on this grid, so that rounding in the input's units cannot change a fit.
 _GRID = 2.0**14
-_MAX_CACHED_CELLS = 2**23
+_MAX_CACHED_CELLS, _PART_CELLS = 2**23, 2**22
 _MAX_PASS = 10**6
 
-Reader = Callable[[Array], tuple[Array, Array | None]]
-"""Maps row numbers to the rows' statistics, perhaps sparse, and their mask of missing cells."""
+Reader = Callable[[np.ndarray | Array], Array]
+"""Maps row numbers to a value for each visible unit, or NaN. The result may be sparse."""
 
 
 class BatchPart(NamedTuple):
-    """Rows of a batch. The weights of all its blocks sum to 1."""
+    """Some rows of a batch. The weights of all its parts sum to 1."""
 
     v: Array
     missing: Array | None
@@ -36,6 +36,32 @@ def _on_grid(x: Array) -> Array:
     return y
 
 
+def row_hashes(values: Array) -> np.ndarray:
+    """Return an int64 for each row of values on the grid, the same for equal rows."""
+    double = Place.of(values.data if sparse.issparse(values) else values).double
+    # Sums of grid values times these integers are exact in float64, whatever their order.
+    multipliers = np.random.default_rng(0).integers(2**20, size=(values.shape[1], 3))
+    keys = to_numpy(map_values(double.array, values) @ double.array(multipliers))
+    return (keys * _GRID).clip(-(2.0**62), 2.0**62).astype(np.int64) @ [1, 2**21 + 1, 2**43 + 1]
+
+
+def observations(counts: np.ndarray, log2_possible_rows: Callable[[], float]) -> np.ndarray:
+    """Return how many separate observations each distinct row stands for.
+
+    Rows that are drawn separately from very many possible ones often occur just once. If almost
+    none does, the counts are survey weights or repeated passes, and each row is one observation.
+    """
+    is_suspect = len(counts) >= 100 and np.mean(counts == 1) < 0.1
+    if is_suspect and log2_possible_rows() > np.log2(len(counts)) + 10:
+        return np.ones(len(counts))
+    return np.rint(counts).clip(1, 2.0**40)
+
+
+def effective_size(counts: np.ndarray, n_observations: np.ndarray) -> float:
+    """Return the number of equally weighted observations that would hold as much information."""
+    return float(1 / ((counts / counts.sum()) ** 2 / n_observations).sum())
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """Training rows, read from the user's array one block at a time.
@@ -44,48 +70,48 @@ class Dataset:
     ----------
     index, counts : ndarray of shape (n_distinct,)
         The number of each distinct row, and its total weight.
-    summary : Summary
-    has_missing : bool
+    missing_share : float
+        Of the cells.
+    is_whole : bool
+        Whether all values are whole numbers. If not, binary units read them as probabilities.
+    has_missing_features : bool
+        False if the only cells that can be missing are labels.
     """
 
     read: Reader
-    units: Layer
+    visible: Layer
     place: Place
     index: np.ndarray
     counts: np.ndarray
-    summary: Summary
-    has_missing: bool
+    missing_share: float
+    is_whole: bool
+    has_missing_features: bool = True
 
     @classmethod
-    def scan(cls, read: Reader, units: Layer, place: Place, weights: np.ndarray) -> "Dataset":
+    def scan(cls, read: Reader, visible: Layer, place: Place, weights: np.ndarray) -> "Dataset":
         """Drop rows that have no weight or no observed cell, and merge equal ones."""
-        double, xp = place.double, place.xp
-        index = np.flatnonzero(weights)
-        # Sums of grid values times these integers are exact in float64, whatever their order.
-        multipliers = double.array(np.random.default_rng(0).integers(2**20, size=(units.size, 3)))
-        keys, is_empty, sums = [], np.zeros(len(index), bool), double.full((3, units.size), 0.0)
-        for rows in blocks(len(index), units.size):
-            v, missing = read(place.move(index[rows]))
-            v = map_values(lambda x: double.array(_on_grid(x)), v)
-            key, w = v @ multipliers, double.array(weights[index[rows]])
-            if missing is not None:
-                mask = double.array(units.per_entry(missing))
-                v = v * (1 - mask)
-                key = (v - (1 + 1 / _GRID) * mask) @ multipliers
-                is_empty[rows] = to_numpy(xp.all(missing > 0, axis=1))
-                sums[2, :] += w @ mask
-            sums[0, :] += w @ v
-            sums[1, :] += w @ map_values(xp.square, v)
-            keys.append(to_numpy(key))
-        first, second, absent = to_numpy(sums)
-        summary = Summary.of(units, float(weights.sum()) - absent, first, second)
+        xp, index = place.xp, np.flatnonzero(weights)
+        hashes, n_missing, is_whole = [], np.zeros(len(index)), True
+        for rows in blocks(len(index), visible.n_units, least=1024 if visible.size > 4096 else 64):
+            values = read(place.move(index[rows]))
+            cells = values.data if sparse.issparse(values) else values
+            if not bool(xp.all(cells == xp.round(cells))):
+                values = dense(values) if bool(xp.any(xp.isnan(cells))) else values
+                cells = values.data if sparse.issparse(values) else values
+                is_whole = is_whole and not bool(
+                    xp.any(xp.abs(cells - xp.round(cells)) > 0.5 / _GRID)
+                )
+                values = map_values(_on_grid, values)
+                if not sparse.issparse(values):
+                    n_missing[rows] = to_numpy(xp.count_nonzero(xp.isnan(values), axis=1))
+                    values = xp.where(xp.isnan(values), place.full((), -1 - 1 / _GRID), values)
+            hashes.append(row_hashes(values))
+        is_empty = n_missing == visible.n_units
         kept = is_empty if is_empty.all() else ~is_empty
-        has_missing = bool(absent.max() > weights[index[~kept]].sum() * (1 + 1e-12))
-        mixer = np.array([1, 2**21 + 1, 2**43 + 1])
-        hashes = (np.concatenate(keys)[kept] * _GRID).astype(np.int64) @ mixer
-        _, distinct, group = np.unique(hashes, return_index=True, return_inverse=True)
-        counts = np.bincount(group, weights[index[kept]])
-        return cls(read, units, place, index[kept][distinct], counts, summary, has_missing)
+        index, share = index[kept], np.average(n_missing[kept], weights=weights[index[kept]])
+        _, distinct, group = np.unique(np.concatenate(hashes)[kept], True, True)
+        counts = np.bincount(group, weights[index])
+        return cls(read, visible, place, index[distinct], counts, share / visible.n_units, is_whole)
 
     @cached_property
     def total(self) -> float:
@@ -94,81 +120,115 @@ class Dataset:
     @property
     def pass_length(self) -> int:
         """Rows in one pass. Huge weights do not make a pass endless."""
-        return max(len(self.index), min(round(self.total), _MAX_PASS))
+        return max(len(self.index), round(min(self.total, _MAX_PASS)))
+
+    @cached_property
+    def is_grey(self) -> bool:
+        """Whether some cells are probabilities."""
+        neutral = self.visible.neutral(Place())
+        return not self.is_whole and bool(self.visible.row_variance(neutral).any())
 
     @property
     def is_random(self) -> bool:
         """Whether states are drawn from the rows, and differ each time."""
-        return self.has_missing or self.summary.draw_variance > 1e-6
+        return self.missing_share > 0 or self.is_grey
 
-    def split(self, fraction: float, rng: np.random.Generator) -> tuple["Dataset", "Dataset"]:
-        """Hold out about `fraction` of the weight. Copies of a row may fall on both sides."""
-        whole = np.floor(self.counts)
-        held = rng.binomial(whole.astype(np.int64), fraction).astype(float)
-        held += (self.counts - whole) * (rng.random(len(whole)) < fraction)
+    @cached_property
+    def observations(self) -> np.ndarray:
+        return observations(self.counts, lambda: self.visible.log2_states)
+
+    @cached_property
+    def effective_size(self) -> float:
+        return effective_size(self.counts, self.observations)
+
+    def split(
+        self, fraction: float, rng: np.random.Generator
+    ) -> tuple["Dataset", "Dataset"] | None:
+        """Hold out about `fraction` of the observations, unless that leaves none to train on."""
+        n = self.observations
+        held = np.floor(n * fraction + rng.random(len(n)))
         if not held.any():
-            row = rng.integers(len(held))
-            held[row] = min(1.0, self.counts[row])
-        if (held == self.counts).all():
-            raise ValueError("Early stopping leaves no row to train on. Lower validation_fraction.")
-        return self._reweighted(self.counts - held), self._reweighted(held)
+            held[rng.integers(len(held))] = 1
+        if (held == n).all():
+            return None
+        return self.reweighted(self.counts * (1 - held / n)), self.reweighted(
+            self.counts * held / n
+        )
 
-    def _reweighted(self, counts: np.ndarray) -> "Dataset":
+    def reweighted(self, counts: np.ndarray) -> "Dataset":
         return replace(self, index=self.index[counts > 0], counts=counts[counts > 0])
 
-    def head(self, size: int) -> BatchPart:
+    def sample(self, size: int) -> Iterator[BatchPart]:
         """Return at most `size` rows, always the same ones, spread over the weight."""
-        positions = np.arange(len(self.index))
-        counts = self.counts
+        return self._split_up(*self._spread_over(size), BLOCK_CELLS)
+
+    def head(self, size: int) -> BatchPart:
+        """Return `sample` in one part."""
+        return self._part(*self._spread_over(size))
+
+    def _spread_over(self, size: int) -> tuple[Array, Array]:
+        positions, counts = np.arange(len(self.index)), self.counts
         if len(positions) > size:
             positions, counts = np.unique(self._systematic(size, 0.5), return_counts=True)
-        weights = self.place.array(counts / counts.sum())
-        return self._block(self.place.move(self.index[positions]), weights)
+        return self.place.move(positions), self.place.array(counts / counts.sum())
 
     def _systematic(self, size: int, offset: float) -> np.ndarray:
         """Return positions that hold each row in proportion to its weight, to within one."""
         points = (np.arange(size) + offset) * (self.total / size)
         return np.searchsorted(np.cumsum(self.counts)[:-1], points, side="right")
 
-    def _block(self, index: Array, weights: Array) -> BatchPart:
-        v, missing = self.read(index)
-        v = as_type_of(dense(v), weights)
-        is_binary = self.units.counts is not None and not self.is_random
-        missing = as_type_of(missing, weights) if self.has_missing else None
-        return BatchPart(v if is_binary else _on_grid(v), missing, weights)
-
     @cached_property
     def _everything(self) -> tuple[Array, Array]:
-        return self.place.move(self.index), self.place.array(self.counts / self.total)
+        return self.place.arange(0, len(self.index)), self.place.array(self.counts / self.total)
 
     @cached_property
-    def _cache(self) -> BatchPart | None:
-        """A small set's rows, read once. Rows of a DataFrame are slow to gather."""
-        is_small = len(self.index) * self.units.size <= _MAX_CACHED_CELLS
-        return self._block(*self._everything) if is_small else None
+    def _index(self) -> Array:
+        return self.place.move(self.index)
 
-    def _split_up(self, index: Array, weights: Array) -> Iterator[BatchPart]:
-        for rows in blocks(index.shape[0], self.units.size, 2**22):
-            yield self._block(index[rows], weights[rows])
+    def _read(self, positions: Array) -> Array:
+        values = self.place.array(dense(self.read(self.place.xp.take(self._index, positions))))
+        return values if self.is_whole else _on_grid(values)
+
+    @cached_property
+    def _cached_values(self) -> Array | None:
+        is_small = len(self.index) * self.visible.n_units <= _MAX_CACHED_CELLS
+        return self._read(self._everything[0]) if is_small else None
+
+    def _part(self, positions: Array, weights: Array) -> BatchPart:
+        xp, cache = self.place.xp, self._cached_values
+        values = self._read(positions) if cache is None else xp.take(cache, positions, axis=0)
+        if not self.missing_share:
+            return BatchPart(self.visible.statistic(values), None, weights)
+        missing = xp.isnan(values)
+        v = self.visible.statistic(xp.where(missing, xp.zeros_like(values), values))
+        return BatchPart(v, self.place.array(missing), weights)
+
+    def _split_up(
+        self, positions: Array, weights: Array, cells: int = _PART_CELLS
+    ) -> Iterator[BatchPart]:
+        for rows in blocks(positions.shape[0], self.visible.size, cells):
+            yield self._part(positions[rows], weights[rows])
+
+    @cached_property
+    def _cached_whole(self) -> list[BatchPart] | None:
+        is_small = len(self.index) * self.visible.size <= _MAX_CACHED_CELLS
+        return list(self._split_up(*self._everything)) if is_small else None
 
     def whole(self) -> Iterator[BatchPart]:
         """Return all rows as one batch."""
-        return self._split_up(*self._everything) if self._cache is None else iter([self._cache])
+        return iter(self._cached_whole or self._split_up(*self._everything))
 
     def batch(self, positions: Array) -> Iterator[BatchPart]:
         """Return the distinct rows at these positions, with equal weights."""
-        xp = self.place.xp
-        weights = self.place.full(positions.shape[0], 1 / positions.shape[0])
-        if self._cache is None:
-            return self._split_up(xp.take(self._everything[0], positions), weights)
-        v, missing = (x if x is None else xp.take(x, positions, axis=0) for x in self._cache[:2])
-        return iter([BatchPart(v, missing, weights)])
+        return self._split_up(
+            positions, self.place.full(positions.shape[0], 1 / positions.shape[0])
+        )
 
     def shuffled_pass(self, rng: np.random.Generator) -> np.ndarray:
         return rng.permutation(self._systematic(self.pass_length, rng.random()))
 
 
-class RowStream:
+class RowQueue:
     """Shuffled passes, one after another, so that no batch comes up short."""
 
     def __init__(self, data: Dataset, rng: np.random.Generator) -> None:

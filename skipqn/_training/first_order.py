@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass, replace
 
-from .._arrays.functions import at_least, at_most, inner
+from .._arrays.functions import at_most, inner
 from .._arrays.namespace import Array
-from .._inference.ensemble import total
-from .._inference.sampler import Chains
-from .._model.rbm import RBM
+from .._inference.ensemble import Ensemble, WeightedStates
+from .._inference.sampler import Chains, Sampler
 from .state import TrainingState
-from .trainer import Step, Trainer
+from .trainer import ExactStep, NoisyStep, Step, Trainer, length_for
+
+_CURVATURE_CHAINS, _MAX_RATE = 64, 2.0
+# The chosen rate is this multiple of the best one along the gradient, and moves at most these nats.
+_RELAXATION, _RADIUS = 1.5, 4.0
 
 
 @dataclass(frozen=True)
@@ -29,38 +32,53 @@ class FirstOrder(Trainer):
     def keeps_chains(self) -> bool:
         return self.persistent
 
-    def advance(self, state: TrainingState, step: Step) -> TrainingState:
+    def noisy_step(self, state: TrainingState, step: NoisyStep) -> TrainingState:
         for _ in range(self.max_sub_iter):
-            model = state.model
             if self.persistent or step.enumerate is not None:
-                state, ensemble = step.expect(state, self.n_sweeps)
-                mean = ensemble.mean
+                state, ensemble = step.expect(state)
             else:
-                state, mean = self._reconstruct(state, step)
-            direction = step.precondition(step.gradient(model, mean))
-            direction *= step.pace * (self.learning_rate or _stable_rate(state))
-            state = replace(state, model=model.moved(direction))
+                state, ensemble = self._reconstruct(state, step)
+            state = self._descend(state, step, ensemble, step.pace)
         return state
 
-    def _reconstruct(self, state: TrainingState, step: Step) -> tuple[TrainingState, Array]:
-        """Return the mean statistic after a few sweeps from the completed rows."""
-        model: RBM = state.model
-        parts = []
+    def exact_step(self, state: TrainingState, step: ExactStep) -> TrainingState:
+        for _ in range(self.max_sub_iter):
+            state = self._descend(state, step, step.expect(state)[1], 1.0)
+        return state
+
+    def _descend(
+        self, state: TrainingState, step: Step, ensemble: Ensemble, pace: float
+    ) -> TrainingState:
+        gradient = step.gradient(state.model, ensemble.mean)
+        direction = step.precondition(gradient)
+        rate = self.learning_rate or _safe_rate(state, step, ensemble, gradient, direction)
+        direction *= pace * rate
+        return replace(state, model=state.model.moved(direction))
+
+    def _reconstruct(self, state: TrainingState, step: NoisyStep) -> tuple[TrainingState, Ensemble]:
+        """Return the states that a few Gibbs sweeps lead to, from the completed rows."""
+        model, blocks = state.model, []
         for rows in step.data.blocks:
-            h = step.random.bernoulli(rows.h)
-            for _ in range(self.n_sweeps or 1):
-                v = model.visible.draw(model.visible_field(h), step.random)
-                mean = model.hidden_mean(v)
-                h = step.random.bernoulli(mean)
-            parts.append(replace(rows, given=v, other=mean).weighted_sum())
-        return replace(state, chains=Chains(v, h)), total(parts)
+            h = rows.h if self.completion.sample else model.hidden.draw(rows.field, step.random)
+            sweep = Sampler(is_gibbs=True).run(
+                model, Chains(rows.v, h), self.n_sweeps or 1, step.random
+            )
+            blocks.append(
+                WeightedStates.of(model, sweep.chains.v, rows.weights, sweep.hidden_field)
+            )
+        return replace(state, chains=sweep.chains), Ensemble(blocks)
 
 
-def _stable_rate(state: TrainingState) -> Array:
-    """Return a rate that suits the largest variance of the data, and the number of hidden units."""
-    assert state.moments is not None
-    top = inner(state.moments[0].root, state.moments[0].root)
-    # Biases alone have the curvature Var(v), which is 1/4 at most for bits but 1 for real values.
-    largest_column = state.model.place.xp.max(state.moments[0].variance)
-    rate = at_most(20 / state.model.hidden.size**0.5 / (0.5 + top), 2.0)
-    return rate / at_least(4 * largest_column, 1.0)
+def _safe_rate(
+    state: TrainingState, step: Step, ensemble: Ensemble, gradient: Array, direction: Array
+) -> Array:
+    """Measure the curvature along the gradient, on chains and rows, and return a rate for it."""
+    sources = ensemble, Ensemble(step.data.blocks)
+    if isinstance(step, NoisyStep) and step.enumerate is None:
+        sources = tuple(Ensemble([e.blocks[0].head(_CURVATURE_CHAINS)]) for e in sources)  # type: ignore[assignment]
+    curvature = sum(step.fisher(state.model, source)(direction)[0] for source in sources) / 2
+    slope = inner(gradient, direction)
+    # Where the chains are far from the rows, the mixture of the two has this much more.
+    curvature = curvature + slope * slope / 4
+    rate = at_most(_RELAXATION * slope / (curvature + 1e-30), _MAX_RATE)
+    return rate * at_most(length_for(_RADIUS, curvature) / (rate + 1e-30), 1.0)

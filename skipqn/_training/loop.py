@@ -1,166 +1,212 @@
-"""The training loop that all trainers share."""
+"""The step that all trainers share: a batch, the chains, the preconditioner and an average."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from .._arrays.namespace import Array
+from .._arrays.namespace import Array, Place
 from .._arrays.random import Random
-from .._inference.ensemble import Ensemble
+from .._inference.ensemble import WeightedStates
 from .._inference.enumeration import Enumeration
+from .._inference.jumps import jump
 from .._inference.sampler import Chains
 from .._model.rbm import RBM
-from .completion import Completed, draw_states
-from .dataset import BatchPart, Dataset, RowStream
-from .preconditioner import EXACT_DAMPING, Preconditioner, noisy_damping
-from .prior import Prior
-from .schedule import Schedule
+from .completion import BANK_SIZE, Completed, draw_states
+from .dataset import Dataset, RowQueue
+from .moments import LayerMoments
+from .preconditioner import EXACT_DAMPING, Kronecker, Preconditioner, noisy_damping
 from .state import TrainingState
 from .summary import Summary
-from .trainer import Step, Trainer, trust_radius
-from .upkeep import jumps_are_due, moments_are_due, with_jumps, with_new_moments
+from .supervision import Contrast, LabelledRows, Supervision
+from .trainer import ExactStep, NoisyStep, Trainer
 
-_MIN_CHAINS = 64
+MIN_CHAINS = 64
 # Early steps are short. Long ones would open modes faster than chains can follow.
 _WARM_UP_STEPS = 30
 # The average spans about the last 1 / _AVERAGE_SPAN of the steps.
-_AVERAGE_SPAN = 10
-
-
-@dataclass(frozen=True)
-class Report:
-    """Where a fit stands after a step."""
-
-    state: TrainingState
-    rows_done: float
-    batch_size: int
-    progress: float
+_AVERAGE_SPAN = 14
+_JUMPING_SHARE, _MAX_JUMPING = 0.35, 256
+_DATA_CENTRES, _CHAIN_CENTRES = 256, 64
+# Jumps are offered often while their best recent acceptance is above _FAIR_CHANCE. Chains that are
+# caught in a runaway mode refuse them too, so one bad round must not end the offers.
+_FAIR_CHANCE, _CHANCE_DECAY = 0.015, 0.87
+_MAX_MOMENT_ROWS = 512
 
 
 @dataclass(frozen=True)
 class Problem:
-    """What stays fixed during a run of the loop.
+    """What stays fixed while a model is trained.
 
     Attributes
     ----------
-    summary : Summary
-        Of all rows so far, which in a stream are more than those of `data`.
-    exact : bool
-        Whether the model's expectations come from enumeration.
+    enumeration : Enumeration or None
+        If the model's expectations are exact.
+    whole_set : bool
+        Whether every batch is the whole set.
+    labels : Supervision or None
+        For a hybrid objective.
     """
 
     trainer: Trainer
     data: Dataset
     summary: Summary
-    prior: Prior
-    schedule: Schedule
-    exact: bool
+    enumeration: Enumeration | None
+    whole_set: bool
+    labels: Supervision | None = None
+
+    @property
+    def is_deterministic(self) -> bool:
+        """Whether every step sees the penalised likelihood itself, with no noise."""
+        is_noiseless = not self.data.is_random and self.trainer.completion.is_exact
+        return self.enumeration is not None and self.whole_set and is_noiseless and not self.labels
 
 
-def is_deterministic(trainer: Trainer, data: Dataset, schedule: Schedule, exact: bool) -> bool:
-    """Whether every step sees the penalised likelihood itself, with no noise."""
-    is_whole = schedule.whole_set and schedule.sees_all_rows
-    return exact and is_whole and not data.is_random and trainer.completion.is_exact
+class Loop:
+    """Takes steps on one problem. It can take over the preconditioner of a `previous` loop."""
 
-
-def train(problem: Problem, state: TrainingState, random: Random) -> Iterator[Report]:
-    """Take steps until the schedule ends, and report after each."""
-    trainer, data, schedule, exact = problem.trainer, problem.data, problem.schedule, problem.exact
-    deterministic = is_deterministic(trainer, data, schedule, exact)
-    averages = trainer.averages and not deterministic
-    damping = EXACT_DAMPING if deterministic else noisy_damping(problem.summary)
-    stream, rows_done, progress = RowStream(data, random.host), 0.0, 0.0
-    precondition, radius = None, trust_radius(problem.summary)
-
-    # A line search ends on the model that the next step starts from.
-    @lru_cache(maxsize=2)
-    def enumerate_(model: RBM) -> tuple[Ensemble, Array]:
-        return Enumeration(model).ensemble()
-
-    @lru_cache(maxsize=2)
-    def complete(model: RBM) -> Completed:
-        return trainer.completion(model, data.whole(), state.activity, random, score=True)[0]
-
-    while progress < 1:
-        size = schedule.batch_size(state.rows_drawn)
-        batch, n_rows, share = _next_batch(data, stream, schedule, size, rows_done)
-        if deterministic:
-            completed, pace = complete(state.model), 1.0
-        else:
-            state, completed = _complete_noisily(problem, state, batch, n_rows, random)
-            warmth = min(1.0, (state.n_steps + 3) / _WARM_UP_STEPS)
-            pace = share * warmth * schedule.pace(progress, state.n_steps)
-
-        rows = completed.blocks[0]
-        if not exact:
-            state = replace(state, chains=state.chains.resized(max(size, _MIN_CHAINS)))
-            if trainer.keeps_chains and jumps_are_due(state, problem.summary):
-                state = with_jumps(state, rows, random)
-        if is_due := moments_are_due(state):
-            state = with_new_moments(
-                state, rows, random, uses_chains=not exact, whitens=trainer.is_second_order
-            )
-        if is_due or precondition is None:
-            assert state.moments is not None
-            precondition = Preconditioner(
-                state.model, *state.moments, damping if trainer.is_second_order else None
-            )
-
-        sources = enumerate_ if exact else None, complete if deterministic else None
-        state = trainer.advance(
-            state, Step(completed, problem.prior, precondition, *sources, radius, pace, random)
+    def __init__(self, problem: Problem, random: Random, previous: "Loop | None" = None) -> None:
+        self.problem, self.random = problem, random
+        self._queue = RowQueue(problem.data, random.host)
+        self.labelled = problem.labels.rows_of(problem.data) if problem.labels else None
+        self._labelled_queue = self.labelled and RowQueue(self.labelled, random.host)
+        self._precondition: Callable[[Array], Array] | None = (
+            previous._precondition if previous else None
         )
-        rows_done += n_rows
-        progress = 1.0 if state.converged and schedule.may_stop else schedule.progress(rows_done)
-        state = replace(
+        # A line search ends on the model that the next step starts from.
+        enumeration = problem.enumeration
+        self._enumerate = lru_cache(2)(enumeration.ensemble) if enumeration else None
+        self._complete = lru_cache(2)(
+            lambda model: problem.trainer.completion(
+                model, problem.data.whole(), None, random, score=True
+            )
+        )
+
+    def step(self, state: TrainingState, n_rows: int, n_chains: int, pace: float) -> TrainingState:
+        """Return the state after a step on `n_rows` rows."""
+        if self.problem.is_deterministic:
+            state = self._exact_step(state)
+        else:
+            state = self._noisy_step(state, n_rows, max(n_chains, MIN_CHAINS), pace)
+        averages = self.problem.trainer.averages and not self.problem.is_deterministic
+        return replace(
             state,
-            average=_average(state, progress) if averages else state.model,
+            average=_average(state) if averages else state.model,
             n_steps=state.n_steps + 1,
             rows_drawn=state.rows_drawn + n_rows,
         )
-        if exact and progress == 1:  # later calls, and annealing, need chains to start from
-            h = _exact_hidden_states(enumerate_(state.average)[0], random)
-            state = replace(state, chains=Chains.from_hidden(state.average, h, random))
-        yield Report(state, rows_done, n_rows, progress)
+
+    def _exact_step(self, state: TrainingState) -> TrainingState:
+        assert self._enumerate is not None
+        completed = self._complete(state.model)
+        state, precondition = self._preconditioned(state, completed.blocks[0])
+        step = ExactStep(completed, state.prior, precondition, self._enumerate, self._complete)
+        return self.problem.trainer.exact_step(state, step)
+
+    def _noisy_step(
+        self, state: TrainingState, n_rows: int, n_chains: int, pace: float
+    ) -> TrainingState:
+        trainer, data = self.problem.trainer, self.problem.data
+        is_whole = self.problem.whole_set or (n_rows >= len(data.index) and not data.is_random)
+        batch = data.whole() if is_whole else self._queue.take(n_rows)
+        if self._enumerate and data.missing_share:
+            state = replace(state, chains=self.exact_chains(state.model))
+        if data.is_random:
+            batch = draw_states(data, batch, state.model, state.chains[:BANK_SIZE].h, self.random)
+        completed = trainer.completion(state.model, batch, state.activity, self.random, score=False)
+        completed = self._with_labels(state, completed, n_chains)
+        activity = state.activity + min(1.0, n_rows / 100) * (completed.activity - state.activity)
+        state = replace(state, activity=activity, n_sweeps=trainer.n_sweeps or state.n_sweeps)
+        if self._enumerate is None:
+            state = replace(state, chains=state.chains.resized(n_chains))
+            period = 2 if state.jump_chance > _FAIR_CHANCE else 24
+            if trainer.keeps_chains and state.n_steps % period == 0:
+                state = _with_jumps(state, completed, self.random)
+        state, precondition = self._preconditioned(state, completed.blocks[0])
+        pace *= min(1.0, (state.n_steps + 3) / _WARM_UP_STEPS)
+        step = NoisyStep(completed, state.prior, precondition, self._enumerate, pace, self.random)
+        return trainer.noisy_step(state, step)
+
+    def _with_labels(self, state: TrainingState, completed: Completed, n_rows: int) -> Completed:
+        """Add the labels' term, from a batch of its own: labelled rows may be few."""
+        if not (self.problem.labels and self.labelled and self._labelled_queue):
+            return completed
+        part = next(self._labelled_queue.take(min(n_rows, self.labelled.pass_length)))
+        part = part._replace(weights=part.weights / state.model.place.xp.sum(part.weights))
+        rows = LabelledRows.of(self.problem.labels.unit, self.labelled, part, state, self.random)
+        contrast = Contrast(state.model, rows, state.label_weight, self.random)
+        return replace(
+            completed, mean=completed.mean + contrast.gradient, label_curvature=contrast.curvature
+        )
+
+    def exact_chains(self, model: RBM) -> Chains:
+        """Draw chains by enumeration."""
+        enumeration = self.problem.enumeration
+        assert enumeration is not None and self._enumerate is not None
+        weights = model.place.xp.concat([b.weights for b in self._enumerate(model)[0].blocks])
+        return Chains(*enumeration.draw(model, self.random.choice(weights, BANK_SIZE), self.random))
+
+    def _preconditioned(
+        self, state: TrainingState, rows: WeightedStates
+    ) -> tuple[TrainingState, Callable[[Array], Array]]:
+        """Now and then, update the moments and the preconditioner."""
+        period = 4 if state.n_steps < 16 else 12 if state.n_steps < 128 else 48
+        if self._precondition is None or state.n_steps % period == 0:
+            rows = self._mixed(state, rows)
+            moments = LayerMoments.after(state.moments, rows, self.random)
+            state = replace(state, moments=moments)
+            is_second_order = self.problem.trainer.is_second_order
+            self._precondition = (
+                self.whitening(state, rows)
+                if is_second_order
+                else Kronecker.centring(state.model, moments)
+            )
+        return state, self._precondition
+
+    def whitening(self, state: TrainingState, rows: WeightedStates | None = None) -> Preconditioner:
+        """Return a second-order preconditioner, whichever the trainer uses."""
+        rows = rows or WeightedStates.of(state.average, state.chains.v)
+        assert state.moments is not None
+        damping = (
+            EXACT_DAMPING if self.problem.is_deterministic else noisy_damping(self.problem.summary)
+        )
+        return Preconditioner(rows, state.moments, damping, self.random)
+
+    def _mixed(self, state: TrainingState, rows: WeightedStates) -> WeightedStates:
+        """Return some of the rows together with some chains."""
+        place, rows = state.model.place, rows.head(2 * _MAX_MOMENT_ROWS)
+        chains = self.exact_chains(state.model) if self._enumerate else state.chains
+        v = _window(chains.v, _MAX_MOMENT_ROWS, self.random)
+        weights = place.xp.concat([rows.weights, place.full(v.shape[0], 1 / v.shape[0])]) / 2
+        return WeightedStates.of(state.model, place.xp.concat([rows.v, v]), weights)
 
 
-def _complete_noisily(
-    problem: Problem, state: TrainingState, batch: Iterable[BatchPart], n_rows: int, random: Random
-) -> tuple[TrainingState, Completed]:
-    batch = draw_states(state.model, batch, random) if problem.data.is_random else batch
-    completed, use = problem.trainer.completion(
-        state.model, batch, state.activity, random, score=False
-    )
-    activity = state.activity + min(1.0, n_rows / 100) * (use - state.activity)
-    return replace(state, activity=activity), completed
+def _window(rows: Array, size: int, random: Random) -> Array:
+    """Return at most `size` consecutive rows, from a random start and wrapping round."""
+    place, n_rows = Place.of(rows), rows.shape[0]
+    if n_rows <= size:
+        return rows
+    start = int(random.host.integers(n_rows))
+    return place.xp.take(rows, place.arange(start, start + size) % n_rows, axis=0)
 
 
-def _next_batch(
-    data: Dataset, stream: RowStream, schedule: Schedule, size: int, rows_done: float
-) -> tuple[Iterable[BatchPart], int, float]:
-    """Return a batch, its number of rows, and the share of a full step that it earns."""
-    if schedule.whole_set:
-        return data.whole(), data.pass_length, 1.0
-    wanted = size if not schedule.sees_all_rows or data.is_random else min(size, data.pass_length)
-    n_rows = int(min(wanted, schedule.n_rows - rows_done))
-    is_whole = n_rows >= len(data.index) and not data.is_random
-    return data.whole() if is_whole else stream.take(n_rows), n_rows, n_rows / wanted
+def _with_jumps(state: TrainingState, data: Completed, random: Random) -> TrainingState:
+    """Offer a few chains a jump to the neighbourhood of a data row or of another chain."""
+    model, chains = state.model, state.chains
+    n = min(_MAX_JUMPING, round(_JUMPING_SHARE * len(chains)))
+    near_rows = model.hidden.draw(_window(data.blocks[0].field, _DATA_CENTRES, random), random)
+    centres = model.place.xp.concat([near_rows, _window(chains[n:].h, _CHAIN_CENTRES, random)])
+    moved, chance = jump(model, chains[:n], centres, random)
+    chance = 1.0 if random.place.is_accelerator else float(chance)  # reading it would wait
+    chance = max(chance, _CHANCE_DECAY * state.jump_chance)
+    return replace(state, chains=chains[n:] + moved, jump_chance=chance)
 
 
-def _average(state: TrainingState, progress: float) -> RBM:
+def _average(state: TrainingState) -> RBM:
     """Move the average towards the iterate."""
-    period = 4 if state.n_steps > 64 and progress < 1 else 1
+    period = 4 if state.n_steps > 64 else 1
     if state.n_steps % period:
         return state.average
     theta = state.model.theta - state.average.theta
     theta *= period * _AVERAGE_SPAN / (state.n_steps + _AVERAGE_SPAN)
     theta += state.average.theta
-    return replace(state.model, theta=theta)
-
-
-def _exact_hidden_states(ensemble: Ensemble, random: Random) -> Array:
-    xp = random.place.xp
-    index = random.choice(xp.concat([block.weights for block in ensemble.blocks]), _MIN_CHAINS)
-    return random.bernoulli(
-        xp.take(xp.concat([block.h for block in ensemble.blocks]), index, axis=0)
-    )
+    return state.model.with_theta(theta)

@@ -1,63 +1,29 @@
-"""A Kronecker approximation to the inverse of the Fisher matrix."""
+"""An approximation to the inverse of the Fisher matrix."""
 
-from dataclasses import dataclass
-
-from .._arrays.functions import at_least, inverse
+from .._arrays.functions import at_least, at_most, inverse, with_ones
 from .._arrays.namespace import Array, Place, namespace
 from .._arrays.random import Random
+from .._inference.ensemble import WeightedStates
 from .._model.rbm import RBM
+from .moments import LayerMoments, Moments
 from .summary import Summary
 
-RANK = 48
 # What to add to the visible and the hidden covariance when no step is noisy.
 EXACT_DAMPING = 0.1, 0.02
 # Departures from the plain inverse, each measured to speed up fits. The first two weigh a layer's
 # leading directions: those of the hidden layer are where chains lag most.
 _VISIBLE_LEAD, _HIDDEN_LEAD = 0.5, 1.6
 _VISIBLE_BIAS_GAIN, _HIDDEN_BIAS_GAIN = 2.5, 0.75
+_UNLINKED_DAMPING, _UNLINKED_GAIN = 0.01, 0.5
+# The functions of a basis are small by design, and need this much less damping than bits.
+_BASIS_RESOLUTION = 0.2
+# The measured block: its directions in each layer, its weight, and its damping.
+_TOP, _TOP_GAIN, _TOP_DAMPING, _TOP_DOUBT = 12, 0.2, 0.001, 0.1
 
 
 def noisy_damping(summary: Summary) -> tuple[float, float]:
     """Return what to add to each layer's covariance. Noise needs more, and sparse data less."""
-    return 0.8 * max(summary.mean_variance, 1e-3) ** 0.5, 0.04
-
-
-@dataclass(frozen=True, eq=False)
-class Moments:
-    """A running estimate of one layer's mean and covariance.
-
-    The covariance is rootᵀ root, plus the diagonal that brings it up to `variance`.
-
-    Attributes
-    ----------
-    mean, variance : array of shape (size,)
-    root : array of shape (rank, size)
-    """
-
-    mean: Array
-    variance: Array
-    root: Array
-
-    @classmethod
-    def blank(cls, size: int, rank: int, random: Random) -> "Moments":
-        zeros = random.place.full(size, 0.0)
-        return cls(zeros, zeros, 1e-4 * random.normal((min(rank, size), size)))
-
-    def updated(
-        self, x: Array, weights: Array, rate: float, hidden_variance: Array | float = 0.0
-    ) -> "Moments":
-        """Mix in a share `rate` of the weighted rows `x`, by one step of subspace iteration."""
-        xp = namespace(x)
-        mean = weights @ x
-        centred = (x - mean) * xp.sqrt(weights)[:, None]
-        variance = xp.sum(centred * centred, axis=0) + hidden_variance
-        rows = xp.concat([(1 - rate) ** 0.5 * self.root, rate**0.5 * centred])
-        root = xp.linalg.qr(rows @ xp.linalg.qr(self.root.T)[0])[0].T @ rows
-        return Moments(
-            self.mean + rate * (mean - self.mean),
-            self.variance + rate * (variance - self.variance),
-            root,
-        )
+    return 0.8 * min(0.25, max(summary.mean_variance, 1e-3)) ** 0.5, 0.04
 
 
 class _Inverse:
@@ -80,9 +46,29 @@ class _Inverse:
         columns, rows = [shift, last, centred], [-last, corner * last - shift, -core @ centred]
         self._diagonal = xp.concat([precision, zero])
         self._u, self._vt = xp.concat(columns).T, xp.concat(rows)
+        self._parts = mean, diagonal, root, core, bias_gain
         self._dense = None
         if self._u.shape[0] <= 2.5 * self._u.shape[1]:  # one product is then cheaper than two
             self._dense = self._u @ self._vt + place.eye(self._u.shape[0]) * self._diagonal
+
+    @classmethod
+    def of(cls, moments: Moments, damping: Array | float, lead: float, gain: float) -> "_Inverse":
+        residual = at_least(
+            moments.variance - namespace(moments.root).sum(moments.root**2, axis=0), 0.0
+        )
+        return cls(moments.mean, residual + damping, lead**0.5 * moments.root, gain)
+
+    def leading(self, rank: int) -> Array:
+        """Return columns that map x̃ to its whitened leading components, and to a constant."""
+        mean, diagonal, root, core, gain = self._parts
+        place = Place.of(mean)
+        xp, scale = place.xp, diagonal[:, None] ** 0.5
+        directions = (core[: min(rank, root.shape[0]), :] @ (root / diagonal)).T
+        whitened = xp.linalg.qr(xp.concat([scale * directions, root @ directions]))[0]
+        directions = whitened[: mean.shape[0], :] / scale
+        columns = xp.concat([directions, -(mean @ directions)[None, :]])
+        constant = xp.concat([0 * mean, place.full(1, gain**0.5)])
+        return xp.concat([columns, constant[:, None]], axis=1)
 
     def left(self, x: Array) -> Array:
         if self._dense is not None:
@@ -99,44 +85,106 @@ class _Inverse:
         return out
 
 
-class Preconditioner:
-    """Multiplies by (Cov(v) + δ_v)⁻¹ ⊗ (Cov(h) + δ_h)⁻¹, in centred coordinates.
+class Kronecker:
+    """Multiplies a gradient's matrix by a factor on each side, and its other biases by a number."""
 
-    With `damping=None` it only centres, which is what the first-order trainers use.
+    def __init__(self, model: RBM, visible: _Inverse, hidden: _Inverse, rest: float) -> None:
+        self._model, self.visible, self.hidden, self._rest = model, visible, hidden, rest
+
+    @classmethod
+    def centring(cls, model: RBM, moments: LayerMoments) -> "Kronecker":
+        """Take the gradient in centred coordinates, as the first-order trainers do."""
+        visible, hidden = (
+            _Inverse(m.mean, 1 + 0 * m.mean, 0 * m.root[:1, :]) for m in moments.parts[:2]
+        )
+        return cls(model, visible, hidden, 0.5)
+
+    @classmethod
+    def whitening(
+        cls, model: RBM, moments: LayerMoments, damping: tuple[Array | float, float]
+    ) -> "Kronecker":
+        """Multiply by (Cov(v) + δ_v)⁻¹ ⊗ (Cov(h) + δ_h)⁻¹, in centred coordinates."""
+        visible = _Inverse.of(moments.parts[0], damping[0], _VISIBLE_LEAD, _HIDDEN_BIAS_GAIN)
+        return cls(
+            model,
+            visible,
+            _Inverse.of(moments.parts[1], damping[1], _HIDDEN_LEAD, _VISIBLE_BIAS_GAIN),
+            0.0,
+        )
+
+    def on_matrix(self, matrix: Array) -> Array:
+        matrix = self.visible.left(self.hidden.right(matrix))
+        matrix[-1, -1:] *= 0.0
+        return matrix
+
+    def __call__(self, gradient: Array) -> Array:
+        matrix, rest = self._model.split(gradient)
+        return self._model.join(self.on_matrix(matrix), self._rest * rest)
+
+
+class Preconditioner:
+    """The whitening Kronecker product, plus a correction.
+
+    That product is far too small where a hidden unit follows a leading visible direction, since
+    the two then have a nearly constant product. So the covariance of the leading products is
+    measured on `rows`, and a share of its inverse is added.
     """
 
     def __init__(
-        self, model: RBM, visible: Moments, hidden: Moments, damping: tuple[float, float] | None
+        self,
+        rows: WeightedStates,
+        moments: LayerMoments,
+        damping: tuple[float, float],
+        random: Random,
     ) -> None:
-        xp, self._skip = model.place.xp, model.visible.n_unlinked
-        resolution = model.visible.resolution(model.visible_bias) + 0 * model.visible_bias
-        # An unlinked entry is a square, whose variance given h goes as the resolution squared.
-        # With no curvature to check the step, that gain is too risky to take.
-        self._unlinked = 0.5 * resolution[: self._skip, None] ** (-2 if damping else 0)
-        resolution = resolution[self._skip :]
-        if damping is None:
-            self._visible = _Inverse(visible.mean, 1 + 0 * visible.mean, 0 * visible.root)
-            self._hidden = _Inverse(hidden.mean, 1 + 0 * hidden.mean, 0 * hidden.root)
-            return
-        residuals = [
-            at_least(m.variance - xp.sum(m.root**2, axis=0), 0.0) for m in (visible, hidden)
-        ]
-        self._visible = _Inverse(
-            visible.mean,
-            residuals[0] + damping[0] * resolution,
-            _VISIBLE_LEAD**0.5 * visible.root,
-            _HIDDEN_BIAS_GAIN,
+        model = self._model = rows.model
+        xp, n = model.place.xp, model.visible.n_plain
+        resolution, unlinked = model.visible.resolution(model.visible_bias), moments.parts[2:]
+        of_features = xp.concat(
+            [resolution[:n], model.place.full(model.visible.n_features - n, _BASIS_RESOLUTION)]
         )
-        self._hidden = _Inverse(
-            hidden.mean,
-            residuals[1] + damping[1],
-            _HIDDEN_LEAD**0.5 * hidden.root,
-            _VISIBLE_BIAS_GAIN,
+        self._kronecker = Kronecker.whitening(
+            model, moments, (damping[0] * of_features, damping[1])
         )
+        self._top = self._kronecker.visible.leading(_TOP), self._kronecker.hidden.leading(_TOP)
+        v = model.visible.features(rows.v) @ self._top[0][:-1, :] + self._top[0][-1, :]
+        h = with_ones(model.hidden.draw(rows.field, random)) @ self._top[1]
+        products = xp.reshape(v[:, :, None] * h[:, None, :], (v.shape[0], -1))
+        strength = xp.reshape(
+            (rows.weights @ v**2)[:, None] * (rows.weights @ h**2) * _VISIBLE_LEAD * _HIDDEN_LEAD,
+            (-1,),
+        )
+        self._unlinked = None
+        if unlinked:
+            factor = _Inverse.of(unlinked[0], _UNLINKED_DAMPING * resolution[n:], 1.0, 1.0)
+            self._unlinked = factor, factor.leading(_TOP)[:-1, :-1]
+            more = (rows.v[:, n:] - unlinked[0].mean) @ self._unlinked[1]
+            products, strength = (
+                xp.concat([products, more], axis=1),
+                xp.concat([strength, rows.weights @ more**2]),
+            )
+        products = (products - rows.weights @ products) * xp.sqrt(rows.weights)[:, None]
+        # A direction that is weak in either layer keeps its damping, and few rows need more.
+        damping = (
+            _TOP_DAMPING
+            + _TOP_DOUBT * (products.shape[1] / products.shape[0]) ** 2
+            + (1 - at_most(strength, 1.0)) ** 2
+        )
+        covariance = products.T @ products + damping * model.place.eye(products.shape[1])
+        self._correction = _TOP_GAIN * inverse(covariance)
 
     def __call__(self, gradient: Array) -> Array:
-        out = self._visible.left(self._hidden.right(gradient[self._skip :, :]))
-        out[-1, -1] = 0.0
-        if self._skip:
-            out = namespace(out).concat([self._unlinked * gradient[: self._skip, :], out])
-        return out
+        xp, (matrix, unlinked) = namespace(gradient), self._model.split(gradient)
+        block = self._top[0].T @ (matrix @ self._top[1])
+        flat, size = xp.reshape(block, (-1,)), block.shape[0] * block.shape[1]
+        if self._unlinked:
+            factor, leading = self._unlinked
+            flat = self._correction @ xp.concat([flat, unlinked @ leading])
+            padded = xp.concat([unlinked, 0 * unlinked[:1]])[:, None]
+            unlinked = _UNLINKED_GAIN * factor.left(padded)[:-1, 0] + leading @ flat[size:]
+        else:
+            flat = self._correction @ flat
+        matrix = self._kronecker.on_matrix(matrix)
+        matrix += (self._top[0] @ xp.reshape(flat[:size], block.shape)) @ self._top[1].T
+        matrix[-1, -1:] *= 0.0
+        return self._model.join(matrix, unlinked)

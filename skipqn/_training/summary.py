@@ -1,75 +1,62 @@
-"""Totals of the training rows that set the first model and the default prior."""
+"""The first two moments of the training rows, which set the first model and prior."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from .._arrays.namespace import Place
-from .._model.layer import Layer
+from .._arrays.namespace import Place, to_numpy
+from .dataset import Dataset
+
+_MAX_ROWS, _MAX_CELLS = 2**13, 2**24
 
 
 @dataclass(frozen=True, eq=False)
 class Summary:
-    """The data's first two moments.
+    """What a sample of the rows looks like.
 
     Attributes
     ----------
-    count, mean : ndarray of shape (units.size,)
-        Weight and mean of each entry's observed cells.
+    mean : ndarray of shape (1, visible.size)
+        Of each entry's observed cells, with one neutral row added.
     variance : float
-        Total variance of the linked entries.
-    draw_variance : float
-        Variance that drawing states from rows of probabilities adds to that.
+        Total variance of the features, in states drawn from the rows.
+    grey_share : float
+        The share of it that comes from drawing, where rows hold probabilities.
+    n_features : int
     """
 
-    count: np.ndarray
     mean: np.ndarray
     variance: float
-    draw_variance: float
+    grey_share: float
+    n_features: int
 
     @classmethod
-    def of(
-        cls, units: Layer, count: np.ndarray, first: np.ndarray, second: np.ndarray
-    ) -> "Summary":
-        """Summarise weighted sums of the statistic and of its square."""
-        mean = first / np.maximum(count, 1e-9)
-        variance = np.maximum(second / np.maximum(count, 1e-9) - mean**2, 0)
-        # `row_variance` is quadratic, so two points with the data's moments give its mean.
-        noise = units.row_variance(mean + np.sqrt(variance) * np.array([[-1], [1]])).mean(axis=0)
-        total = float(variance[units.n_unlinked :].sum())
-        return cls(count, mean, total, max(0.0, float(noise.sum())))
-
-    @property
-    def total(self) -> float:
-        """Total variance of drawn states."""
-        return self.variance + self.draw_variance
-
-    @property
-    def draw_share(self) -> float:
-        return self.draw_variance / (self.total + 1e-30)
-
-    @property
-    def is_grey(self) -> bool:
-        """Whether rows hold enough fractions to call them probabilities, not bits."""
-        return self.draw_share > 0.05
+    def of(cls, data: Dataset) -> "Summary":
+        visible, xp, sums, moments = data.visible, data.place.xp, 0.0, 0.0
+        size = min(_MAX_ROWS, max(1024, _MAX_CELLS // visible.size))
+        for v, missing, weights in data.sample(size):
+            seen = data.place.full(visible.n_units, 0.0) + xp.sum(weights)
+            if missing is not None:
+                seen, v = weights @ (1 - missing), v * visible.per_entry(1 - missing)
+            x, noise = (
+                visible.features(v),
+                weights @ visible.row_variance(v) if data.is_grey else 0 * v[0, :],
+            )
+            totals = visible.per_entry(seen[None, :])[0, :], weights @ v, noise
+            sums = sums + np.array([to_numpy(total) for total in totals], dtype=float)
+            moments = moments + np.array(
+                [to_numpy(weights @ x), to_numpy(weights @ (x * x))], dtype=float
+            )
+        seen, first, noise = np.asarray(sums)
+        n_rows, share = min(data.effective_size, size), np.maximum(seen, 1e-12)
+        mean = (n_rows * first + visible.neutral(Place().double)) / (n_rows * seen + 1)
+        centre, square = (
+            moments / share[np.unique(visible.unit_of_entry, True)[1][visible.unit_of_feature]]
+        )
+        grey = float((noise / share).sum())
+        variance = float(np.maximum(square - centre**2, 0).sum()) + grey
+        return cls(mean, variance, grey / (variance + 1e-30), visible.n_features)
 
     @property
     def mean_variance(self) -> float:
-        return self.total / len(self.mean)
-
-    def smoothed_mean(self, units: Layer) -> np.ndarray:
-        """Return the mean with one neutral row added, of shape (1, units.size)."""
-        mean = (self.count * self.mean + units.neutral(Place().double)) / (self.count + 1)
-        return mean - 1e-6 * (mean - units.neutral(Place().double))  # float32 must tell it from 1
-
-    def merged(self, other: "Summary", units: Layer) -> "Summary":
-        count = self.count + other.count
-        shares = other.count / np.maximum(count, 1e-9)
-        gap, share = other.mean - self.mean, float(shares.mean())
-        between = float((shares * (1 - shares) * gap**2)[units.n_unlinked :].sum())
-        return Summary(
-            count,
-            self.mean + shares * gap,
-            self.variance + share * (other.variance - self.variance) + between,
-            self.draw_variance + share * (other.draw_variance - self.draw_variance),
-        )
+        return self.variance / self.n_features

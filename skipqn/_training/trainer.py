@@ -3,31 +3,26 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
-from .._arrays.functions import at_most, inner
+from .._arrays.functions import at_least, at_most
 from .._arrays.namespace import Array
 from .._arrays.random import Random
-from .._inference.ensemble import Ensemble
+from .._inference.ensemble import Ensemble, WeightedStates
 from .._model.rbm import RBM
-from .cg import Curvature, Newton
+from .cg import Curvature, Newton, summed
 from .completion import Completed, Completion
 from .prior import Prior
 from .state import TrainingState
-from .summary import Summary
 
 # A few hundred chains miss most of the curvature. This much of the Kronecker guess stands in.
 DAMPING = 0.7
+# The nats of KL divergence by which a noisy step may move the model. Enumeration sees rare states,
+# whose growth the quadratic understates.
+_RADIUS, _ENUMERATED_RADIUS = 16.0, 4.0
 
-
-def trust_radius(summary: Summary) -> float:
-    """Return the nats of KL divergence that a noisy step may move. Varied rows bear more."""
-    return min(22.0, max(11.0, 0.4 * summary.total))
-
-
-def _default_sweeps(model: RBM, prior: Prior) -> int:
-    """Many hidden units slow chains down. So do the few large weights that fit a small set."""
-    least = 2 if prior.l1_ratio > 0.8 and prior.n_rows < 8000 else 1
-    return max(least, min(3, 1 + int(1.2 * model.hidden.size / model.visible.size)))
+Enumerate = Callable[[RBM], tuple[Ensemble, Array]]
+"""Gives a model's exact ensemble and log Z."""
 
 
 def length_for(divergence: float, gain: Array) -> Array:
@@ -36,7 +31,7 @@ def length_for(divergence: float, gain: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Step:
+class Step(ABC):
     """The problem that one step of a trainer works on.
 
     Attributes
@@ -45,31 +40,15 @@ class Step:
         The batch, completed by the current model.
     prior : Prior
     precondition : callable
-    enumerate : callable or None
-        Gives a model's exact ensemble and log Z. None if expectations are sampled.
-    complete : callable or None
-        Completes the same batch with another model. None unless the penalised likelihood is known
-        exactly: the whole set, exact expectations, and nothing drawn at random.
-    radius, pace : float
-        A noisy step's trust region, and the factor on its length.
     """
 
     data: Completed
     prior: Prior
     precondition: Callable[[Array], Array]
-    enumerate: Callable[[RBM], tuple[Ensemble, Array]] | None
-    complete: Callable[[RBM], Completed] | None
-    radius: float
-    pace: float
-    random: Random
 
-    def expect(self, state: TrainingState, n_sweeps: int | None) -> tuple[TrainingState, Ensemble]:
+    @abstractmethod
+    def expect(self, state: TrainingState) -> tuple[TrainingState, Ensemble]:
         """Return states that stand for the current model."""
-        if self.enumerate is not None:
-            return state, self.enumerate(state.model)[0]
-        n_sweeps = n_sweeps or _default_sweeps(state.model, self.prior)
-        chains, states = state.chains.advance(state.model, n_sweeps, self.random)
-        return replace(state, chains=chains), Ensemble([states])
 
     def gradient(self, model: RBM, model_mean: Array) -> Array:
         """Return the direction of steepest ascent of the sub-training's objective."""
@@ -78,30 +57,71 @@ class Step:
         return gradient
 
     def fisher(self, model: RBM, ensemble: Ensemble) -> Curvature:
-        """Return the Hessian of the sub-training: the Fisher matrix, plus the prior's."""
+        """Return the Hessian of the sub-training."""
+        labels = [self.data.label_curvature] if self.data.label_curvature else []
+        return summed(ensemble.fisher, partial(self.prior.curvature, model), *labels)
 
-        def curvature(direction: Array) -> tuple[Array, Callable[[], Array]]:
-            value, product = ensemble.fisher(direction)
-            penalty = self.prior.hessian_product(model, direction)
-            return value + inner(direction, penalty), lambda: product() + penalty
 
-        return curvature
+@dataclass(frozen=True)
+class NoisyStep(Step):
+    """A step whose batch, completion or expectations are random.
 
-    def log_likelihood(self, model: RBM) -> float:
-        """Return the penalised likelihood, where it is known exactly."""
-        assert self.complete is not None and self.enumerate is not None
-        log_z = self.enumerate(model)[1]
-        return float(self.complete(model).log_visible - log_z - self.prior.value(model))
+    Attributes
+    ----------
+    enumerate : callable or None
+        None if expectations come from the chains.
+    pace : float
+        The factor on the step's length.
+    """
+
+    enumerate: Enumerate | None
+    pace: float
+    random: Random
+
+    def expect(self, state: TrainingState) -> tuple[TrainingState, Ensemble]:
+        if self.enumerate is not None:
+            return state, self.enumerate(state.model)[0]
+        sweep = state.sampler.run(state.model, state.chains, state.n_sweeps, self.random)
+        states = WeightedStates.of(state.model, sweep.chains.v, field=sweep.hidden_field)
+        return replace(state, chains=sweep.chains), Ensemble([states])
 
     def trusted_length(self, newton: Newton, relaxation: Array | float) -> Array:
-        """Return the factor on a noisy Newton step, which keeps it in the trust region."""
-        bound = length_for(self.radius, newton.gain)
-        return self.pace * relaxation * at_most(bound / relaxation, 1.0)
+        """Return the factor on a Newton step, which keeps it in the trust region."""
+        bound = length_for(_ENUMERATED_RADIUS if self.enumerate else _RADIUS, newton.gain)
+        # A relaxation below 1 means that steps overshoot, so it shortens bounded ones too.
+        return self.pace * relaxation * at_most(bound / at_least(relaxation + 0 * bound, 1.0), 1.0)
+
+
+@dataclass(frozen=True)
+class ExactStep(Step):
+    """A step on the penalised likelihood itself: all rows, and nothing drawn at random.
+
+    Attributes
+    ----------
+    complete : callable
+        Completes the rows with another model.
+    """
+
+    enumerate: Enumerate
+    complete: Callable[[RBM], Completed]
+
+    def expect(self, state: TrainingState) -> tuple[TrainingState, Ensemble]:
+        return state, self.enumerate(state.model)[0]
+
+    def log_likelihood(self, model: RBM) -> float:
+        log_z = self.enumerate(model)[1]
+        return float(self.complete(model).log_visible - log_z - self.prior.value(model))
 
 
 @dataclass(frozen=True)
 class Trainer(ABC):
-    """Settings of a method. All that changes during a fit is in `TrainingState`."""
+    """Settings of a method. All that changes during a fit is in `TrainingState`.
+
+    Attributes
+    ----------
+    n_sweeps : int or None
+        None leaves it to the chains' measured mobility.
+    """
 
     completion: Completion
     n_sweeps: int | None
@@ -119,5 +139,7 @@ class Trainer(ABC):
         return True
 
     @abstractmethod
-    def advance(self, state: TrainingState, step: Step) -> TrainingState:
-        """Return the state after one step."""
+    def noisy_step(self, state: TrainingState, step: NoisyStep) -> TrainingState: ...
+
+    @abstractmethod
+    def exact_step(self, state: TrainingState, step: ExactStep) -> TrainingState: ...

@@ -1,0 +1,55 @@
+"""Primitives for arrays of log-odds, each with a compiled version for NumPy."""
+
+import numpy as np
+
+from .functions import as_type_of, overwrite, softplus
+from .namespace import Array, is_compiled, kernels, namespace
+from .random import Random
+
+_MAX_EXPONENT = 700.0  # of a float64
+
+
+def draw_bits(log_odds: Array, random: Random) -> Array:
+    if is_compiled(log_odds):
+        kernels().draw_bits(log_odds, random.keys(len(log_odds)), out := np.empty_like(log_odds))
+        return out
+    threshold = overwrite("tanh", 0.5 * log_odds)
+    threshold += 1.0
+    return as_type_of(2.0 * random.uniform(log_odds.shape) <= threshold, log_odds)
+
+
+def flip_bits(log_odds: Array, bits: Array, offered: float, random: Random) -> Array:
+    """Offer a share `offered` of the bits a flip, and accept by Metropolis's rule."""
+    if is_compiled(log_odds) and is_compiled(bits):
+        keys, out = random.keys(len(bits)), np.empty_like(bits)
+        kernels().flip_bits(log_odds, bits, np.float32(1 / offered), keys, out)
+        return out
+    log_u = overwrite("log", random.uniform(log_odds.shape) / offered)
+    flips = (log_u < (1.0 - 2.0 * bits) * log_odds) & (log_u < 0.0)
+    return as_type_of(flips ^ (bits > 0.5), log_odds)
+
+
+def softplus_sums(x: Array) -> Array:
+    """Return the sum of log(1 + exp(x)) over each row."""
+    if is_compiled(x):
+        kernels().softplus_sums(x, out := np.empty(len(x), np.float32))
+        return out
+    return namespace(x).sum(softplus(x), axis=1)
+
+
+def softplus_changes(x: Array, shifts: Array) -> Array | None:
+    """Return how each shift changes each row's `softplus_sums`, with no exp or log for each term.
+
+    Returns None for other libraries than NumPy, and where a factor would overflow.
+    """
+    if not isinstance(x, np.ndarray) or not x.size:
+        return None
+    reach = np.abs(shifts).max(axis=0)
+    if not reach.max() < _MAX_EXPONENT / 4:
+        return None
+    groups = np.cumsum(reach) // (_MAX_EXPONENT / 2)
+    cuts = np.r_[0, np.flatnonzero(np.diff(groups)) + 1, len(reach)]
+    odds = np.exp(x.clip(-_MAX_EXPONENT / 2, _MAX_EXPONENT / 2), dtype=float, order="C")
+    out = np.empty((len(x), len(shifts)))
+    kernels().log_mixture_products(odds, np.exp(shifts, dtype=float, order="C"), cuts, out)
+    return out.astype(x.dtype, copy=False)

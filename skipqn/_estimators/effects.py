@@ -1,0 +1,100 @@
+"""Read a fitted model's weights in terms of the user's columns and labels."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from .._arrays.functions import blocks
+from .._arrays.namespace import Array, Place, to_numpy
+from .._arrays.sparse import dense
+from .._tables.categorical import CategoricalEncoder
+from .._tables.encoder import Encoder
+from .._tables.encoding import Encoding
+from .._tables.gaussian import GaussianEncoder
+from .._tables.numeric import NumericEncoder
+from .._tables.one_hot import OneHotEncoder
+from .._tables.source import take_rows
+from .fitted import FittedRBM, where_incomplete
+from .limits import check_memory
+
+_HOST, _MAX_ROWS = Place().double, 2000
+
+
+def unit_effects(rbm: FittedRBM) -> tuple[list[str], np.ndarray]:
+    """Return names, and the hidden units' effects on them, of shape (n_hidden, n_names)."""
+    model, encoding, names, effects = rbm._model(_HOST), rbm._encoding, [], []
+    mean = model.visible_mean(_HOST.array(rbm._remembered("hidden"))).mean(axis=0)
+    for column, title in enumerate(encoding.titles):
+        entries = model.visible.entries_of_unit[encoding.unit_of_column[column]].host
+        weights, shares = (
+            model.weights[entries[entries < model.visible.n_linked]],
+            mean[entries] + 1e-12,
+        )
+        encoder, i = encoding.locate(column)
+        if isinstance(encoder, GaussianEncoder):
+            names.append(f"{title}: high")
+            effects.append(2 * weights[0])
+        elif encoder.name == "binary":
+            label = encoding.cells(column, encoder.outcomes(i)[0])[0][1]
+            names.append(title if label == 1 else f"{title} = {label}")
+            effects.append(weights[0])
+        else:
+            for suffix, part in _contrasts(encoding, encoder, i, shares):
+                rest = shares - part + 1e-12
+                names.append(title + suffix)
+                effects.append((part / part.sum() - rest / rest.sum()) @ weights)
+    return names, np.reshape(effects, (-1, model.hidden.size)).T
+
+
+def _contrasts(
+    encoding: Encoding, encoder: Encoder, i: int, shares: np.ndarray
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield a name for each part of a column's mass that is set against the rest."""
+    column, each = int(encoder.columns[i]), np.diag(shares)
+    if isinstance(encoder, OneHotEncoder):
+        yield "", shares * encoder.outcomes(i)[1][:, 1]
+    elif isinstance(encoder, CategoricalEncoder):
+        labels = encoding.cells(column, encoder.representatives(i))[0]
+        for level, label in enumerate(labels):
+            yield ": rare labels" if level == encoder.levels[i][-1] else f" = {label}", each[level]
+    elif isinstance(encoder, NumericEncoder):
+        ends = np.r_[0, np.cumsum(shares)] / shares.sum()
+        for third, name in enumerate(["low", "middle", "high"]):
+            yield f": {name}", np.diff(ends.clip(third / 3, (third + 1) / 3)) * shares.sum()
+
+
+def couplings(rbm: FittedRBM, numbers: Array) -> np.ndarray:
+    """Return the standard deviation of each pair of columns' second-order term in log p."""
+    analysis, encoding = rbm._analysis(_HOST), rbm._encoding
+    model, visible, n = analysis.model, analysis.model.visible, analysis.model.visible.n_linked
+    check_memory(
+        24.0 * encoding.n_columns**2, f"A table of {encoding.n_columns:,} squared couplings"
+    )
+    numbers = take_rows(
+        numbers, np.linspace(0, numbers.shape[0] - 1, min(numbers.shape[0], _MAX_ROWS)).astype(int)
+    )
+    mean = variance = 0.0
+    for _, rows in rbm._blocks(
+        numbers if sparse.issparse(numbers) else to_numpy(numbers), _HOST, keeps_sparse=False
+    ):
+        v = where_incomplete(rows, dense(rows.v), lambda r: analysis.conditionals.means(r)[0])
+        field = model.hidden_field(v)
+        mean = mean + v.sum(axis=0, keepdims=True) / numbers.shape[0]
+        variance = (
+            variance
+            + model.hidden.variance(field, model.hidden.mean(field)).sum(axis=0) / numbers.shape[0]
+        )
+    weights = np.zeros((model.hidden.size, visible.size))
+    weights[:, :n] = (model.weights * np.sqrt(variance)).T
+    spread = visible.covariance(visible.field(mean), mean)(weights)
+    members = sparse.csr_array(
+        (np.ones(visible.size), (visible.unit_of_entry, np.arange(visible.size)))
+    )
+    squares = np.zeros((visible.n_units, visible.n_units))
+    for part in blocks(visible.size, visible.size, 2**22):
+        terms = (weights[:, part].T @ weights) * (spread[:, part].T @ spread)
+        squares += members[:, part] @ (terms @ members.T)
+    np.fill_diagonal(squares, 0)
+    strengths = np.sqrt(np.maximum(squares + squares.T, 0) / 2)
+    return strengths[np.ix_(encoding.unit_of_column, encoding.unit_of_column)]

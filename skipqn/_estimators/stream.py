@@ -1,0 +1,303 @@
+"""`partial_fit`: train on each chunk together with a stand-in for all the rows before it.
+
+The stand-in is a reservoir of rows that is kept in memory and never saved. Rows from before the
+reservoir began, in `fit` or before the model was saved, are replaced by the model's own samples.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._arrays.namespace import Array, Place, to_numpy
+from .._arrays.random import Random
+from .._arrays.sparse import dense
+from .._inference.sampler import Chains, Sampler
+from .._model.rbm import RBM
+from .._tables.binary import BinaryEncoder
+from .._tables.encoder import Extent
+from .._tables.encoding import Encoding, checked_extent
+from .._tables.profile import IMAGE_COLUMNS, weighted_blocks
+from .._tables.reservoir import Reservoir
+from .._tables.source import Source, take_columns, take_rows
+from .._training.course import Report, stream_steps
+from .._training.dataset import Dataset
+from .._training.loop import Loop, Problem
+from .._training.prior import Prior
+from .._training.schedule import Batches
+from .._training.state import TrainingState, first_model
+from .._training.summary import Summary
+from . import attributes, preparation
+from .transfer import transferred
+from .validation import draw_seed
+
+# A call draws this many rows for each that it brings, and at least this many.
+_DRAWS_PER_ROW, _MIN_DRAWS, _MAX_DRAWS = 2, 64, 2**21
+_OWN_SAMPLES, _OWN_SAMPLE_CELLS, _SWEEPS = 4096, 2**22, 2
+# The encoding is fitted again when the weight has doubled, or this share of a column is misread.
+_MISFIT_SHARE = 0.02
+# Up to this many steps, a new encoding starts the model afresh and repeats them.
+_YOUNG_STEPS = 40
+# After this many rows, a chunk of images on a plainly different scale is refused.
+_SETTLED = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Replay:
+    """A frozen model, whose samples stand for rows that are gone."""
+
+    model: RBM
+    chains: Chains
+    weight: float
+
+    def numbers(self, encoding: Encoding, size: int, random: Random) -> tuple["Replay", np.ndarray]:
+        chains, parts = self.chains, []
+        for _ in range(0, size, len(chains)):
+            chains = Sampler().run(self.model, chains, _SWEEPS, random).chains
+            parts.append(to_numpy(chains.v))
+        states = np.concatenate(parts)[random.host.permutation(len(parts) * len(chains))[:size]]
+        return replace(self, chains=chains), encoding.decode(states.astype(float), random)
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """What one call of `partial_fit` hands to the next. It is never changed, and never saved.
+
+    Attributes
+    ----------
+    reviewed : float
+        The total weight when the encoding and the prior were last fitted.
+    misfits : ndarray of shape (n_columns,)
+        The weight of the cells since then that the encoding reads poorly.
+    repeats : float
+        The weight of one observation.
+    """
+
+    encoding: Encoding
+    state: TrainingState
+    summary: Summary | None
+    reservoir: Reservoir
+    replay: Replay | None
+    reviewed: float
+    misfits: np.ndarray
+    repeats: float = 1.0
+    loop: Loop | None = None
+
+    @property
+    def total(self) -> float:
+        return self.reservoir.total + (self.replay.weight if self.replay else 0.0)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Stream":
+        return self
+
+
+class Chunk:
+    """One call of `partial_fit`. After its steps, `stream` is the state for the next call."""
+
+    def __init__(
+        self, estimator: Any, X: Any, source: Source, weights: np.ndarray, started: float
+    ) -> None:
+        resumes = estimator.__sklearn_is_fitted__()
+        self._estimator, self._X, self._source, self._weights = estimator, X, source, weights
+        types = preparation.hidden_types_for(estimator, source, resumes=resumes)
+        self._hidden, self._place = (
+            attributes.hidden_layer(types),
+            preparation.workplace(estimator, source),
+        )
+        seed = estimator._seed if resumes else draw_seed(estimator.random_state)
+        self._random = Random(self._place, seed, 1, estimator._memory["n_steps"] if resumes else 0)
+        self._n_draws = int(
+            np.clip(_DRAWS_PER_ROW * np.count_nonzero(weights), _MIN_DRAWS, _MAX_DRAWS)
+        )
+        self.stream = self._with_chunk(self._resumed() if resumes else None)
+        data = self._mixture()
+        output, fitted = source.place, Place.of(estimator.components_) if resumes else source.place
+        output = output.single if fitted.dtype == fitted.xp.float32 else output.double
+        self.run = preparation.Run(
+            self._steps(data), data, None, self.stream.encoding, types, seed, output
+        )
+
+    def _resumed(self) -> Stream:
+        """Return the stream so far. If there is none, the fitted model stands for its rows."""
+        estimator, place, random = self._estimator, self._place, self._random
+        stream, memory, model = (
+            estimator.__dict__.get("_stream"),
+            estimator._memory,
+            estimator._model(place),
+        )
+        if (
+            stream is not None
+            and stream.state.model.place == place
+            and _is_unedited(estimator, stream)
+        ):
+            return stream
+        prior = Prior(estimator.alpha_, estimator.l1_ratio_, memory["n_rows"])
+        state = TrainingState.start(
+            model, prior, place.array(estimator._remembered("hidden")), random
+        )
+        state = replace(state, n_steps=memory["n_steps"], rows_drawn=memory["rows_drawn"])
+        if stream is not None and stream.state.model.place == place:
+            return replace(stream, state=state, loop=None)
+        replay = Replay(model, state.chains, memory["n_rows"])
+        misfits = np.zeros(estimator._encoding.n_columns)
+        return Stream(
+            estimator._encoding, state, None, Reservoir(), replay, replay.weight, misfits, math.nan
+        )
+
+    def _with_chunk(self, stream: Stream | None) -> Stream:
+        """Add the chunk to the reservoir, and fit the encoding again if it no longer serves."""
+        reservoir = (stream.reservoir if stream else Reservoir()).added(
+            self._source, self._weights, self._random.host
+        )
+        if stream is None:
+            return self._reviewed(None, reservoir)
+        misfits = stream.misfits + self._misfits(stream)
+        stream = replace(stream, reservoir=reservoir, misfits=misfits)
+        if stream.total >= 2 * stream.reviewed or misfits.max() > _MISFIT_SHARE * stream.total:
+            return self._reviewed(stream, reservoir)
+        return stream
+
+    def _misfits(self, stream: Stream) -> np.ndarray:
+        encoding, counts = stream.encoding, np.zeros(stream.encoding.n_columns)
+        for block, weights in weighted_blocks(encoding.read(self._source), self._weights):
+            extent = checked_extent(block, encoding.names)
+            for encoder in encoding.encoders:
+                part = take_columns(block, encoder.columns)
+                if type(encoder) is BinaryEncoder and stream.total >= _SETTLED:
+                    self._refuse_another_scale(encoder, part, extent, stream)
+                if not isinstance(encoder, BinaryEncoder) or self._estimator.feature_range is None:
+                    counts[encoder.columns] += encoder.misfits(part) * weights.mean()
+        return counts
+
+    def _refuse_another_scale(
+        self, encoder: BinaryEncoder, X: Array, extent: Extent, stream: Stream
+    ) -> None:
+        is_chosen = self._estimator.visible == "binary" or len(encoder.columns) >= IMAGE_COLUMNS
+        has_varied = stream.summary is None or stream.summary.variance > 0
+        is_learned = is_chosen and has_varied and self._estimator.feature_range is None
+        if is_learned and encoder.is_other_scale(encoder.scaled(X, Place().double)):
+            raise ValueError(encoder.scale_message(extent))
+
+    def _reviewed(self, stream: Stream | None, reservoir: Reservoir) -> Stream:
+        """Fit the encoding and the prior to all rows so far, and carry the model over."""
+        estimator, random, (source, weights) = self._estimator, self._random, reservoir.everything()
+        old, replay = (stream.encoding, stream.replay) if stream else (None, None)
+        if old and replay:
+            size = min(_OWN_SAMPLES, max(256, _OWN_SAMPLE_CELLS // old.layer.size))
+            size = int(min(size, max(1, replay.weight)))
+            source = Source.concat([old.source_of(replay.numbers(old, size, random)[1]), source])
+            weights = np.r_[np.full(size, replay.weight / size), weights]
+        encoding = preparation.encoding_for(estimator, self._X, source, weights, old)
+        data = preparation.dataset(encoding, encoding.read(source), weights, self._place)
+        problem = self._problem(data, Summary.of(data))
+        # Rows that were dropped or replayed make the others heavy, but were observed all the same.
+        is_sample = reservoir.has_dropped_rows or replay is not None
+        repeats = (
+            (stream.repeats if stream else 1.0) if is_sample else data.total / data.effective_size
+        )
+        if stream is None or (stream.state.n_steps <= _YOUNG_STEPS and not replay):
+            state = preparation.first_state(
+                estimator, problem, encoding, self._hidden, random, resumes=False
+            )
+            self._n_draws += int(stream.state.rows_drawn) if stream else 0
+        else:
+            state, replay = self._carried_over(stream, encoding, problem)
+        zeros = np.zeros(encoding.n_columns)
+        return Stream(
+            encoding, state, problem.summary, reservoir, replay, data.total, zeros, repeats
+        )
+
+    def _carried_over(
+        self, stream: Stream, encoding: Encoding, problem: Problem
+    ) -> tuple[TrainingState, Replay | None]:
+        state, replay, random = stream.state, stream.replay, self._random
+        if encoding.is_like(stream.encoding):
+            return state, replay
+
+        def carry(model: RBM, chains: Chains) -> tuple[RBM, Chains]:
+            fresh = first_model(encoding.layer, model.hidden, problem.summary, None, random)
+            model = transferred(
+                stream.encoding, model.at(Place().double), encoding, fresh, problem.data
+            )
+            return model, Chains.from_hidden(model, chains.h, random)
+
+        model, chains = carry(state.average, state.chains)
+        replay = replay and Replay(*carry(replay.model, replay.chains), replay.weight)
+        return replace(
+            state, model=model, average=model, chains=chains, moments=None, last=None
+        ), replay
+
+    def _problem(self, data: Dataset, summary: Summary) -> Problem:
+        estimator = self._estimator
+        enumeration = preparation.requested_enumeration(estimator, data.visible, self._hidden)
+        enumeration = enumeration or preparation.cheap_enumeration(
+            estimator, data, self._hidden, 128
+        )
+        return Problem(estimator._trainer(), data, summary, enumeration, whole_set=False)
+
+    def _mixture(self) -> Dataset:
+        """Draw this call's rows: from the reservoir, from the chunk, and from the frozen model."""
+        stream, random, size = self.stream, self._random, self._n_draws
+        encoding, replay = stream.encoding, stream.replay
+        n_replayed = random.host.binomial(size, replay.weight / stream.total) if replay else 0
+        parts = []
+        if size > n_replayed:
+            rows, counts = stream.reservoir.draw(size - n_replayed, random.host)
+            parts.append((encoding.read(rows), counts))
+        if replay and n_replayed:
+            replay, numbers = replay.numbers(encoding, n_replayed, random)
+            self.stream = replace(stream, replay=replay)
+            parts.append((numbers, np.ones(n_replayed)))
+        if stream.reservoir.has_dropped_rows and parts:
+            chunk = encoding.read(self._source.take(np.flatnonzero(self._weights)))
+            share = _fresh_share(encoding, chunk, parts[0][0])
+            weights = self._weights[self._weights > 0]
+            parts.append((chunk, weights * (size * share / (1 - share) / weights.sum())))
+        joined = Source.concat([Source(x) for x, _ in parts]).matrix
+        return preparation.dataset(
+            encoding, joined, np.concatenate([w for _, w in parts]), self._place
+        )
+
+    def _steps(self, data: Dataset) -> Iterator[Report]:
+        stream, estimator = self.stream, self._estimator
+        summary = stream.summary or Summary.of(data)
+        problem, prior = (
+            self._problem(data, summary),
+            replace(stream.state.prior, n_rows=stream.total),
+        )
+        if not math.isnan(stream.repeats):  # else `fit` measured α, and it stays
+            prior = preparation.prior_for(
+                estimator, problem, stream.total, stream.repeats, self._hidden.size
+            )
+        elif estimator.alpha != "auto":
+            prior = replace(prior, alpha=float(estimator.alpha))
+        loop = Loop(problem, self._random, stream.loop)
+        width = max(data.visible.size, self._hidden.size)
+        batches = Batches.for_stream(width, estimator.batch_size, self._n_draws)
+        for report in stream_steps(
+            loop, replace(stream.state, prior=prior), batches, self._n_draws
+        ):
+            self.stream = replace(stream, state=report.state, summary=summary, loop=loop)
+            yield report
+
+
+def _is_unedited(estimator: Any, stream: Stream) -> bool:
+    """Whether the public attributes are still what the stream's last step made them."""
+    average = stream.state.average.at(Place.of(estimator.components_))
+    return all(
+        np.array_equal(to_numpy(x), to_numpy(getattr(estimator, name)), equal_nan=True)
+        for name, x in attributes.public_weights(stream.encoding, average).items()
+    )
+
+
+def _fresh_share(encoding: Encoding, chunk: Array, past: Array) -> float:
+    """Return the share of a call's rows that may come from the chunk: more if it is typical."""
+    rows = [
+        take_rows(x, np.linspace(0, x.shape[0] - 1, min(x.shape[0], 1024)).astype(int))
+        for x in (chunk, past)
+    ]
+    new, old = (dense(encoding.rows(x, Place(), smooth=True).v) for x in rows)
+    gap = np.abs(new.mean(axis=0) - old.mean(axis=0)) / np.sqrt(old.var(axis=0) + 0.02)
+    return float(min(0.5, 0.08 / (gap.max() + 1e-9)))

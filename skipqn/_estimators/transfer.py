@@ -1,0 +1,147 @@
+"""Carry a model over to a new encoding of its columns."""
+
+import warnings
+
+import numpy as np
+
+from .._arrays.namespace import Place, to_numpy
+from .._arrays.random import Random
+from .._model.rbm import RBM
+from .._tables.encoding import Encoding
+from .._tables.gaussian import GaussianEncoder
+from .._training.dataset import Dataset
+from . import attributes
+
+_HOST = Place().double
+_MATCHING_ROWS, _MATCHING_ROUNDS = 2048, 8
+
+
+def transferred(old: Encoding, model: RBM, new: Encoding, fresh: RBM, data: Dataset) -> RBM:
+    """Return a model of the `new` encoding, in which each cell has its old effect.
+
+    `model` is on the host in float64. Columns that cannot carry over take their weights from
+    `fresh`, and the biases of all that changed are fitted to `data`.
+    """
+    before, after = (
+        attributes.public_weights(e, m.at(_HOST)) for e, m in ((old, model), (new, fresh))
+    )
+    numbers = _probe_table(new)
+    with warnings.catch_warnings(action="ignore"):
+        old_numbers = _in_old_numbers(old, new, numbers)
+        features = _shown_features(old, old_numbers), _shown_features(new, numbers)
+    bounds = [np.searchsorted(e.components.column, np.arange(e.n_columns + 1)) for e in (old, new)]
+    weights, bias, hidden_bias = (
+        after["components_"].T,
+        after["intercept_visible_"],
+        before["intercept_hidden_"],
+    )
+    scales = [_gaussian_scales(encoding) for encoding in (old, new)]
+    is_changed = np.ones(new.n_columns, bool)
+    for i in range(new.n_columns):
+        was, now = (slice(*b[i : i + 2]) for b in bounds)
+        x, y, own = features[0][:, was], features[1][:, now], before["components_"].T[was]
+        is_gaussian, is_near = new.types[i] == "gaussian", 0.5 < scales[0][i] / scales[1][i] < 2
+        if old.types[i] == "empty" or (is_gaussian and not is_near):
+            hidden_bias = hidden_bias + _typical(old, i, x) @ own - y.mean(axis=0) @ weights[now]
+        elif x.shape == y.shape and np.allclose(x, y) and old.types[i] == new.types[i]:
+            weights[now], bias[now] = own, before["intercept_visible_"][was]
+            is_changed[i] = new.types[i] == "numeric"
+            if is_gaussian:
+                after["precision_"][i] = before["precision_"][i]
+        else:
+            centred = y - y.mean(axis=0)
+            gram = centred.T @ centred
+            ridge = 1e-4 * np.trace(gram) / len(gram) + 1e-12
+            weights[now] = np.linalg.solve(gram + ridge * np.eye(len(gram)), centred.T @ x) @ own
+            hidden_bias = hidden_bias + x.mean(axis=0) @ own - y.mean(axis=0) @ weights[now]
+    after |= {"components_": weights.T, "intercept_hidden_": hidden_bias}
+    model = attributes.model_of(new, model.hidden, after, _HOST)
+    is_changed |= _group_sizes(old) != _group_sizes(new)
+    is_unit_changed = np.bincount(new.unit_of_column, is_changed) > 0
+    model = (
+        _with_matched_biases(model, fresh.at(_HOST), is_unit_changed, data)
+        if is_changed.any()
+        else model
+    )
+    return model.moved(0 * model.theta).at(fresh.place)
+
+
+def _typical(encoding: Encoding, column: int, features: np.ndarray) -> np.ndarray:
+    """Return the features of a column's usual value in training."""
+    encoder, i = encoding.locate(column)
+    return (
+        encoder.mean[i : i + 1] if isinstance(encoder, GaussianEncoder) else features.mean(axis=0)
+    )
+
+
+def _group_sizes(encoding: Encoding) -> np.ndarray:
+    return np.bincount(encoding.unit_of_column)[encoding.unit_of_column]
+
+
+def _gaussian_scales(encoding: Encoding) -> np.ndarray:
+    scales = np.full(encoding.n_columns, np.nan)
+    for encoder in encoding.encoders:
+        if isinstance(encoder, GaussianEncoder):
+            scales[encoder.columns] = encoder.scale * np.where(encoder.varies, 1, np.nan)
+    return scales
+
+
+def _probe_table(encoding: Encoding) -> np.ndarray:
+    """Return numbers in which each column goes through its values or levels."""
+    columns = {}
+    for encoder in encoding.encoders:
+        for i, column in enumerate(encoder.columns.tolist()):
+            if isinstance(encoder, GaussianEncoder):
+                columns[column] = encoder.mean[i] + encoder.scale[i] * np.array([-1.0, 1.0])
+            else:
+                columns[column] = encoder.representatives(i)
+    size = max(2, *map(len, columns.values()))
+    return np.stack([np.resize(columns[i], size) for i in range(len(columns))], axis=1).astype(
+        float
+    )
+
+
+def _in_old_numbers(old: Encoding, new: Encoding, numbers: np.ndarray) -> np.ndarray:
+    source, result = new.source_of(numbers), numbers.copy()
+    for i in old.readers.keys() | new.readers.keys():
+        try:
+            result[:, i] = old.read_column(source, i)
+        except ValueError:  # the column has changed its kind, so nothing carries over
+            result[:, i] = np.nan
+    return result
+
+
+def _shown_features(encoding: Encoding, numbers: np.ndarray) -> np.ndarray:
+    """Return what `components_` acts on."""
+    features = encoding.layer.features(encoding.rows(numbers, _HOST, smooth=True).v)[
+        :, encoding.components.entry
+    ]
+    is_raw = encoding.types[encoding.components.column] == "gaussian"
+    features[:, is_raw] = np.nan_to_num(numbers[:, encoding.components.column[is_raw]])
+    return features
+
+
+def _with_matched_biases(model: RBM, fresh: RBM, is_changed: np.ndarray, data: Dataset) -> RBM:
+    """Set some units' biases so that their mean, given the rows' hidden states, is the rows'."""
+    visible, part = model.visible, data.head(_MATCHING_ROWS)
+    v, weights = _HOST.array(part.v), to_numpy(part.weights)
+    seen = (
+        np.ones(v.shape)
+        if part.missing is None
+        else 1 - visible.per_entry(_HOST.array(part.missing))
+    )
+    shares, neutral = weights[:, None] * seen, visible.neutral(_HOST) / (data.effective_size + 1)
+
+    def field_of(x: np.ndarray) -> np.ndarray:
+        total = shares.sum(axis=0) + 1 / (data.effective_size + 1)
+        return visible.field(((shares * x).sum(axis=0) + neutral) / total)[0]
+
+    wanted = field_of(v)
+    usual = visible.mean(wanted[None, :])
+    h = model.hidden.draw(model.hidden_field(np.where(seen > 0, v, usual)), Random(_HOST, 0))
+    inputs, is_free = model.visible_field(h) - model.visible_bias, is_changed[visible.unit_of_entry]
+    bias = np.where(is_free, wanted - weights @ inputs, model.visible_bias)
+    for _ in range(_MATCHING_ROUNDS):
+        step = wanted - field_of(visible.mean(inputs + visible.constrain(bias)))
+        bias = visible.constrain(bias + is_free * (0.8 * step).clip(-3, 3))
+    return RBM.from_parts(visible, model.hidden, model.coefficients, bias, model.hidden_bias)

@@ -1,0 +1,148 @@
+"""One column of the user's values, free of the library that held it."""
+
+import datetime
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+_TIMES = {"M": (datetime.date, np.datetime64), "m": (datetime.timedelta, np.timedelta64)}
+
+
+def is_missing(cell: Any) -> bool:
+    """Recognise None, NaN, and pandas' NA and NaT, none of which plainly equal themselves."""
+    same = cell == cell  # noqa: PLR0124
+    return cell is None or not (same is True or same is np.True_)
+
+
+def objects(cells: Sequence[Any] | np.ndarray) -> np.ndarray:
+    """Return a flat object array, whatever the cells are."""
+    return np.fromiter(cells, object, len(cells))
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Cell i is values[codes[i]], or missing if that code is -1.
+
+    Attributes
+    ----------
+    values : ndarray
+        Of numbers, booleans, dates, durations or objects. Dates with a time zone are in UTC.
+    codes : ndarray of shape (n_rows,)
+    is_labels : bool
+        Whether the column's dtype says that it holds labels.
+    declared : {None, "unordered", "ordered"}
+        Whether that dtype lists all the `values`, and in an order that matters.
+    has_zone : bool
+    """
+
+    values: np.ndarray
+    codes: np.ndarray
+    is_labels: bool = False
+    declared: str | None = None
+    has_zone: bool = False
+
+    @classmethod
+    def of(cls, cells: np.ndarray, missing: np.ndarray | None = None, **traits: Any) -> "Column":
+        """Take a flat array, in which `missing` or the cells themselves mark what is missing."""
+        if cells.dtype.kind == "c":
+            raise ValueError("Complex data not supported.")
+        if cells.dtype.kind not in "biufmM":
+            return cls._of_objects(cells.tolist(), missing, **traits)
+        unmarked = np.isnan(cells) if cells.dtype.kind in "fmM" else np.zeros(len(cells), bool)
+        missing = unmarked if missing is None else missing | unmarked
+        if not missing.any():
+            return cls(cells, np.arange(len(cells)), **traits)
+        return cls(cells[~missing], np.where(missing, -1, np.cumsum(~missing) - 1), **traits)
+
+    @classmethod
+    def _of_objects(cls, cells: list[Any], missing: np.ndarray | None, **traits: Any) -> "Column":
+        try:
+            distinct = dict.fromkeys(cells, -1)
+        except TypeError as error:
+            raise TypeError(
+                f"Each argument must be a string, a number or a date: {error}"
+            ) from None
+        labels = [label for label in distinct if not is_missing(label)]
+        distinct.update(zip(labels, range(len(labels)), strict=True))
+        codes = np.fromiter(map(distinct.__getitem__, cells), np.intp, len(cells))
+        values, has_zone = _narrowed(labels)
+        codes = codes if missing is None else np.where(missing, -1, codes)
+        return replace(cls(values, codes, has_zone=has_zone), **traits)
+
+    @property
+    def kind(self) -> str:
+        """NumPy's letter for the type of the values."""
+        return self.values.dtype.kind
+
+    def spread(self, per_value: np.ndarray, dtype: Any = float) -> np.ndarray:
+        """Return a number for each cell, or NaN, from a number for each value."""
+        return np.append(per_value.astype(dtype, copy=False), dtype(np.nan))[self.codes]
+
+    def take(self, rows: np.ndarray) -> "Column":
+        """Return these rows, and drop the values that they do not need."""
+        codes = self.codes[rows]
+        if self.declared:
+            return replace(self, codes=codes)
+        used, codes = np.unique(np.append(codes, -1), return_inverse=True)
+        return replace(self, values=self.values[used[1:]], codes=codes[:-1] - 1)
+
+    def tally(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the distinct values and their weights. Only declared ones can have none."""
+        totals = np.bincount(self.codes + 1, weights, len(self.values) + 1)[1:]
+        values = self.values
+        if self.kind != "O" and not self.declared:
+            values, group = np.unique(values, return_inverse=True)
+            totals = np.bincount(group, totals, len(values))
+        return (values, totals) if self.declared else (values[totals > 0], totals[totals > 0])
+
+    @classmethod
+    def concat(cls, columns: Sequence["Column"]) -> "Column":
+        filled = [column for column in columns if len(column.values)] or columns[:1]
+        kinds = {column.kind for column in filled}
+        parts = [column.values for column in filled]
+        if len(kinds) > 1 and not kinds <= set("biuf"):
+            parts = [objects(part) for part in parts]
+        starts = np.cumsum([0, *(len(column.values) for column in columns)])
+        codes = [
+            np.where(c.codes < 0, -1, c.codes + s) for c, s in zip(columns, starts, strict=False)
+        ]
+        values, is_labels = np.concatenate(parts), any(column.is_labels for column in filled)
+        declared = next((column.declared for column in filled if column.declared), None)
+        joined = cls(values, np.concatenate(codes), is_labels, declared, filled[-1].has_zone)
+        if values.dtype != object and not declared:
+            return joined
+        merged = cls._of_objects(list(values), None)
+        return replace(
+            joined, values=merged.values, codes=np.append(merged.codes, -1)[joined.codes]
+        )
+
+
+def _narrowed(labels: list[Any]) -> tuple[np.ndarray, bool]:
+    """Return the labels in the narrowest kind of array, and whether they have a time zone."""
+    types = set(map(type, labels))
+    for kind, classes in _TIMES.items():
+        if types and all(issubclass(t, classes) for t in types):
+            has_zone = getattr(labels[0], "tzinfo", None) is not None
+            return np.array([as_time(label, kind) for label in labels]), has_zone
+    if types and types <= {bool, np.bool_}:
+        return np.array(labels, bool), False
+    if all(issubclass(t, Real | Decimal | np.bool_) for t in types):
+        is_whole = bool(types) and all(issubclass(t, Integral | np.bool_) for t in types)
+        values = np.array(labels, None if is_whole else float)
+        if is_whole and values.dtype.kind == "f":  # past int64, with no common type
+            return objects(labels), False
+        return values, False
+    return objects(labels), False
+
+
+def as_time(cell: Any, kind: str) -> np.datetime64 | np.timedelta64:
+    """Convert a date or a duration of Python or pandas."""
+    if hasattr(cell, "to_numpy"):
+        return cell.to_numpy()
+    if getattr(cell, "tzinfo", None) is not None:
+        cell = cell.astimezone(datetime.UTC).replace(tzinfo=None)
+    return np.datetime64(cell) if kind == "M" else np.timedelta64(cell)

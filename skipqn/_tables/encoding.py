@@ -1,0 +1,301 @@
+"""A whole table's map from the user's cells to the visible layer, and back.
+
+Cells become numbers, by a reader where a column needs one. Encoders then turn blocks of numbers
+into the statistics of their parts of the layer.
+"""
+
+import math
+import warnings
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._arrays.namespace import Array, Constant, Place, to_numpy
+from .._arrays.random import Random
+from .._arrays.sparse import dense
+from .._model.concatenation import Concatenation, concatenate
+from .._model.layer import Layer
+from .binary import BinaryEncoder
+from .categorical import CategoricalEncoder, unpooled
+from .column import Column
+from .encoder import Components, EncodedRows, Encoder, Extent
+from .frames import Cells, Layout
+from .labels import Labels
+from .scales import Scale, plain_numbers
+from .source import Source, column_name, naming, take_columns, take_rows
+
+Reader = Labels | Scale
+_CHECKED_ROWS = 1000
+
+
+def read_numbers(
+    source: Source, readers: Mapping[int, Reader], empty: Container[int] = ()
+) -> Array:
+    """Return the input as a matrix of numbers, with NaN where a cell is missing."""
+    readers = {i: reader for i, reader in readers.items() if i < source.shape[1]}
+    if source.matrix is not None and not readers:
+        return source.matrix
+    is_labels = sum(isinstance(reader, Labels) for reader in readers.values()) == source.shape[1]
+    is_single = is_labels or (source.place.dtype == np.float32 and source.matrix is None)
+    numbers = np.empty(source.shape[::-1], np.float32 if is_single else float)
+    if source.matrix is not None:  # its columns are quicker to read from a transposed copy
+        source = Source(np.asfortranarray(to_numpy(dense(source.matrix))), None, source.names)
+    for i in range(source.shape[1]):
+        numbers[i] = _read_column(source, i, readers.get(i), is_empty=i in empty)
+    return np.ascontiguousarray(numbers.T)
+
+
+def _read_column(source: Source, i: int, reader: Reader | None, *, is_empty: bool) -> np.ndarray:
+    with naming(source.names, i):
+        column = source.column(i)
+        if is_empty:  # all that matters is which cells are missing
+            return column.spread(np.zeros(len(column.values)))
+        return reader.read(column) if reader else plain_numbers(column)
+
+
+def checked_extent(X: Array, names: list[Any] | None) -> Extent:
+    extent = Extent.of(X)
+    if math.isinf(extent.least) or math.isinf(extent.most):
+        name = column_name(names, np.isinf(to_numpy(dense(X))).any(axis=0).argmax())
+        raise ValueError(f"Input X contains infinity, in {name}. Use NaN for a missing value.")
+    return extent
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """How a fitted model reads and writes rows. Its fields are saved.
+
+    Attributes
+    ----------
+    encoders : list of Encoder
+    readers : dict of int to Labels or Scale
+    layout : Layout or None
+        Of the training frame.
+    gives_frames : bool
+        Whether new rows come as such a frame.
+    keeps_dtypes : bool
+        Whether a column of integers stays one when it is filled, at the price of rounding.
+    """
+
+    encoders: list[Encoder]
+    readers: dict[int, Reader] = field(default_factory=dict)
+    layout: Layout | None = None
+    gives_frames: bool = False
+    keeps_dtypes: bool = False
+
+    @cached_property
+    def layer(self) -> Layer:
+        return concatenate([encoder.layer for encoder in self.encoders])
+
+    @cached_property
+    def _order(self) -> Constant:
+        """Where each column lies among the encoders' columns."""
+        return Constant(np.argsort(np.concatenate([encoder.columns for encoder in self.encoders])))
+
+    @property
+    def n_columns(self) -> int:
+        return len(self._order.host)
+
+    @property
+    def names(self) -> list[Any] | None:
+        return self.layout.names if self.layout else None
+
+    @cached_property
+    def titles(self) -> list[str]:
+        return list(map(str, self.names or (f"x{i}" for i in range(self.n_columns))))
+
+    @cached_property
+    def types(self) -> np.ndarray:
+        names = [np.full(len(encoder.columns), encoder.name, object) for encoder in self.encoders]
+        return np.concatenate(names)[self._order.host]
+
+    @cached_property
+    def empty_columns(self) -> set[int]:
+        return set(np.flatnonzero(self.types == "empty").tolist())
+
+    @cached_property
+    def unit_of_column(self) -> np.ndarray:
+        firsts = np.cumsum([0, *(encoder.layer.n_units for encoder in self.encoders)])
+        units = [e.unit_of_column + first for e, first in zip(self.encoders, firsts, strict=False)]
+        return np.concatenate(units)[self._order.host]
+
+    @cached_property
+    def components(self) -> Components:
+        """The features that `components_` shows, in the order of the columns."""
+        parts, first = [], 0
+        for encoder in self.encoders:
+            entry, column, reference = encoder.components()
+            reference = np.where(reference < 0, -1, reference + first)
+            parts.append([entry + first, encoder.columns[column], reference])
+            first += encoder.layer.n_features
+        table = np.concatenate(parts, axis=1)
+        return Components(*table[:, np.argsort(table[1], kind="stable")])
+
+    @cached_property
+    def shows_all_entries(self) -> bool:
+        """Whether `components_` is just the features, in their own order."""
+        entry, _, reference = self.components
+        return np.array_equal(entry, np.arange(self.layer.n_features)) and bool(
+            (reference < 0).all()
+        )
+
+    @cached_property
+    def is_informative(self) -> np.ndarray:
+        """For each unit, whether its column had any value in training."""
+        return np.bincount(self.unit_of_column, self.types != "empty") > 0
+
+    @cached_property
+    def keeps_zeros(self) -> bool:
+        """Whether sparse input gives sparse statistics."""
+        first = self.encoders[0]
+        return len(self.encoders) == 1 and type(first) is BinaryEncoder and first.keeps_zeros
+
+    def with_labels(self, labels: Labels, n_rows: float) -> "Encoding":
+        """Return the encoding of this table with a column of labels after its last."""
+        levels, shares = unpooled(len(labels.labels))
+        encoder = CategoricalEncoder(np.array([self.n_columns]), [levels], [shares], n_rows)
+        # Gaussian and numeric units stay last.
+        at = sum(e.name not in ("gaussian", "numeric") for e in self.encoders)
+        encoders, layout = (
+            [*self.encoders[:at], encoder, *self.encoders[at:]],
+            self.layout and self.layout.with_column("label"),
+        )
+        return replace(
+            self,
+            encoders=encoders,
+            readers=self.readers | {self.n_columns: labels},
+            layout=layout,
+            gives_frames=layout is not None,
+        )
+
+    def locate(self, column: int) -> tuple[Encoder, int]:
+        """Return a column's encoder, and its position there."""
+        i = int(self._order.host[column])
+        for encoder in self.encoders:
+            if i < len(encoder.columns):
+                break
+            i -= len(encoder.columns)
+        return encoder, i
+
+    def position(self, column: Any) -> int:
+        """Return the position of a column that is given by its name, or by that position."""
+        return position_of(column, self.names, self.n_columns)
+
+    def read(self, source: Source) -> Array:
+        """Return the input as numbers."""
+        return read_numbers(source, self.readers, self.empty_columns)
+
+    def read_column(self, source: Source, i: int) -> np.ndarray:
+        return _read_column(source, i, self.readers.get(i), is_empty=i in self.empty_columns)
+
+    def is_like(self, other: "Encoding") -> bool:
+        """Whether both give every cell the same statistic."""
+        return _are_equal([self.encoders, self.readers], [other.encoders, other.readers])
+
+    def warn_of_strangers(self, X: Array) -> None:
+        """Name the columns of numbers that are mostly unlike those in training."""
+        if X.shape[0] > _CHECKED_ROWS:
+            X = take_rows(X, np.linspace(0, X.shape[0] - 1, _CHECKED_ROWS).astype(int))
+        for encoder in self.encoders:
+            if type(encoder).strangers is Encoder.strangers:
+                continue
+            block = to_numpy(dense(take_columns(X, encoder.columns))).astype(float, copy=False)
+            # A few far numbers are outliers, and not a change of units.
+            is_numeric, counts = encoder.name == "numeric", encoder.strangers(block).sum(axis=0)
+            n_cells = np.maximum((~np.isnan(block)).sum(axis=0), 10 if is_numeric else 1)
+            for i in np.flatnonzero(counts > 0.5 * n_cells)[:5].tolist():
+                name, share = column_name(self.names, encoder.columns[i]), counts[i] / n_cells[i]
+                relation = "far from" if is_numeric else "not among"
+                message = (
+                    f"In {name}, {share:.0%} of the values are {relation} those seen in training. "
+                    "Check their form and units, or drop the column if it holds identifiers."
+                )
+                warnings.warn(message, UserWarning, stacklevel=4)
+
+    def source_of(self, numbers: np.ndarray) -> Source:
+        """Undo `read`."""
+        if not self.readers:
+            return Source(numbers, None, self.names)
+        cells = (self.cells(i, column) for i, column in enumerate(numbers.T))
+        columns = [Column.of(values, has_zone=has_zone) for values, has_zone in cells]
+        is_labels = self.types == "categorical"
+        columns = [
+            replace(c, is_labels=bool(is_labels[i] and i in self.readers))
+            for i, c in enumerate(columns)
+        ]
+        return Source(None, columns, self.names)
+
+    def values(self, X: Array, place: Place) -> Array:
+        """Return each unit's value for training, or NaN, from a block of numbers."""
+        parts = [
+            encoder.values(take_columns(X, encoder.columns), place) for encoder in self.encoders
+        ]
+        return parts[0] if len(parts) == 1 else place.xp.concat(list(map(dense, parts)), axis=1)
+
+    def rows(self, X: Array, place: Place, *, smooth: bool = False) -> EncodedRows:
+        """Encode a block of numbers, as `Encoder.rows` does."""
+        extent, layer = checked_extent(X, self.names), self.layer
+        if not isinstance(layer, Concatenation):
+            return self.encoders[0].rows(
+                take_columns(X, self.encoders[0].columns), place, extent, smooth=smooth
+            )
+        blocks = [dense(take_columns(X, encoder.columns)) for encoder in self.encoders]
+        parts = [
+            e.rows(x, place, Extent.of(x), smooth=smooth)
+            for e, x in zip(self.encoders, blocks, strict=True)
+        ]
+
+        def joined(k: int, per_unit: bool) -> Array | None:
+            if all(part[k] is None for part in parts):
+                return None
+            widths = [part.n_units if per_unit else part.size for part in layer.parts]
+            pieces = [
+                place.full((X.shape[0], w), 0.0) if p[k] is None else p[k]
+                for p, w in zip(parts, widths, strict=True)
+            ]
+            return place.xp.concat(pieces, axis=1) if per_unit else layer.join(pieces)
+
+        return EncodedRows(*(joined(k, k in (1, 2)) for k in range(4)))
+
+    def decode(self, v: Array, random: Random | None = None) -> Array:
+        """Return numbers: estimates from means, or with `random`, draws from states."""
+        layer, xp = self.layer, Place.of(v).xp
+        pieces = zip(
+            self.encoders, layer.split(v) if isinstance(layer, Concatenation) else [v], strict=True
+        )
+        parts = [e.estimates(x) if random is None else e.draws(x, random) for e, x in pieces]
+        if len(parts) == 1 and (np.diff(self.encoders[0].columns) == 1).all():
+            return parts[0]
+        return self._order.take(xp.concat(parts, axis=1))
+
+    def cells(self, column: int, numbers: np.ndarray) -> Cells:
+        """Undo the reading of one column."""
+        if (reader := self.readers.get(column)) is None:
+            return numbers, False
+        return reader.write(numbers), reader.has_zone
+
+
+def _are_equal(a: Any, b: Any) -> bool:
+    if type(a) is not type(b):
+        return False
+    if is_dataclass(a):
+        names = [
+            f.name for f in fields(a) if f.name not in ("n_rows", "shares", "is_whole", "reach")
+        ]
+        return all(_are_equal(getattr(a, name), getattr(b, name)) for name in names)
+    if isinstance(a, dict):
+        return a.keys() == b.keys() and all(_are_equal(a[key], b[key]) for key in a)
+    if isinstance(a, list):
+        return len(a) == len(b) and all(map(_are_equal, a, b))
+    return bool(np.array_equal(a, b))
+
+
+def position_of(column: Any, names: list[Any] | None, n_columns: int) -> int:
+    if names is not None and column in names:
+        return names.index(column)
+    if isinstance(column, int | np.integer) and -n_columns <= column < n_columns:
+        return int(column) % n_columns
+    raise ValueError(f"X has no column {column!r}.")

@@ -1,0 +1,240 @@
+"""Read and write the columns of data frames: pandas' own, and others through narwhals."""
+
+import pickle
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from .column import Column
+
+Cells = tuple[np.ndarray, bool]
+"""New values for a column, and whether they are dates in UTC."""
+
+
+def is_frame(X: Any) -> bool:
+    return not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X)
+
+
+def wrap(X: Any) -> "Pandas | Narwhals":
+    return Pandas(X) if nw.dependencies.is_pandas_dataframe(X) else Narwhals(X)
+
+
+def _rounded(values: np.ndarray) -> np.ndarray:
+    return np.rint(values) if values.dtype.kind == "f" else values
+
+
+class Pandas:
+    library, any_float = "pandas", "float64"
+
+    def __init__(self, frame: Any) -> None:
+        self.frame, self.names, self.dtypes = frame, list(frame.columns), list(frame.dtypes)
+
+    def matrix(self) -> Any:
+        """Return the frame as one array of numbers, if its columns have one such dtype."""
+        dtype = self.dtypes[0]
+        if any(other is not dtype and other != dtype for other in self.dtypes):
+            return None
+        if isinstance(dtype, np.dtype):
+            return self.frame.to_numpy() if dtype.kind in "biuf" else None
+        is_sparse = hasattr(dtype, "fill_value") and dtype.kind in "biuf" and dtype.fill_value == 0
+        return self.frame.sparse.to_coo() if is_sparse else None
+
+    def column(self, i: int) -> Column:
+        return self._column(self.frame.iloc[:, i])
+
+    @classmethod
+    def _column(cls, series: Any) -> Column:
+        import pandas as pd
+
+        dtype = series.dtype
+        if isinstance(dtype, pd.SparseDtype):
+            return cls._column(series.sparse.to_dense())
+        if isinstance(dtype, pd.CategoricalDtype):
+            labels, order = (
+                cls._column(pd.Series(dtype.categories)),
+                "ordered" if dtype.ordered else "unordered",
+            )
+            codes = np.append(labels.codes, -1)[series.cat.codes.to_numpy()]
+            return replace(labels, codes=codes, is_labels=True, declared=order)
+        if isinstance(dtype, pd.PeriodDtype):
+            return cls._column(series.dt.to_timestamp())
+        if isinstance(dtype, np.dtype):
+            return Column.of(series.to_numpy())
+        if dtype.kind in "biuf":
+            cells = series.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
+            return Column.of(cells, series.isna().to_numpy())
+        if isinstance(dtype, pd.DatetimeTZDtype):
+            return Column.of(series.dt.tz_convert(None).to_numpy(), has_zone=True)
+        codes, labels = series.factorize()
+        column = Column.of(np.asarray(labels.astype(object)), is_labels="dictionary" in str(dtype))
+        return replace(column, codes=np.append(column.codes, -1)[codes])
+
+    @staticmethod
+    def _series(cells: Cells, dtype: Any) -> Any:
+        """Cast to `dtype`, if that can hold the cells."""
+        import pandas as pd
+
+        values, has_zone = cells
+        if dtype == np.dtype(object) and values.dtype == "M8[D]" and not has_zone:
+            values = values.astype(object)
+        series = pd.Series(_rounded(values) if getattr(dtype, "kind", "O") in "biu" else values)
+        series = series.dt.tz_localize("UTC") if has_zone else series
+        if isinstance(dtype, pd.CategoricalDtype):
+            series = Pandas._series(
+                cells, dtype.categories.dtype if len(dtype.categories) else None
+            )
+            new = series[~series.isin(dtype.categories)].dropna().unique()
+            wider = dtype.categories.append(pd.Index(new)) if len(new) else dtype.categories
+            dtype = pd.CategoricalDtype(wider, dtype.ordered)
+        elif isinstance(dtype, pd.ArrowDtype) and "decimal" in str(dtype):
+            series = series.astype(float).astype("double[pyarrow]")
+        try:
+            return series if dtype is None else series.astype(dtype)
+        except (TypeError, ValueError, OverflowError, NotImplementedError):
+            return series
+
+    @classmethod
+    def build(cls, names: list[Any], columns: list[Cells], dtypes: list[Any]) -> Any:
+        import pandas as pd
+
+        frame = pd.concat(map(cls._series, columns, dtypes), axis=1)
+        return frame.set_axis(names, axis=1)
+
+    def holds_fractions(self, i: int) -> bool:
+        return bool(self.dtypes[i].kind == "f")
+
+    def is_typed(self, i: int, values: np.ndarray) -> bool:
+        """Whether the dtype of a column with no cells was chosen for it, and is not a default."""
+        name = str(self.dtypes[i])
+        return not name.startswith("null") and (name != "float64" or values.dtype.kind in "iuf")
+
+    def filled(self, changes: dict[int, tuple[np.ndarray, Cells, Any]]) -> Any:
+        """Return a copy, in which each column has new cells at some rows, in a given dtype."""
+        import pandas as pd
+
+        frame = self.frame.copy()
+        for i, (rows, cells, dtype) in changes.items():
+            new, kept = self._series(cells, dtype), np.delete(np.arange(len(frame)), rows)
+            old = frame.iloc[kept, i]
+            is_cast = dtype is None or new.dtype == dtype or new.dtype == "category"
+            parts = [old.astype(new.dtype if is_cast else object), new] if len(kept) else [new]
+            order = np.argsort(np.r_[kept, rows])
+            frame.isetitem(i, pd.concat(parts).iloc[order].set_axis(frame.index))
+        return frame
+
+
+class Narwhals:
+    any_float = nw.Float64
+
+    def __init__(self, frame: Any) -> None:
+        self.frame = nw.from_native(frame, eager_only=True)
+        self.library = self.frame.implementation.value
+        self.names, self.dtypes = self.frame.columns, list(self.frame.schema.values())
+
+    def matrix(self) -> Any:
+        dtype = self.dtypes[0]
+        is_plain = dtype.is_float() or dtype.is_integer() or dtype == nw.Boolean
+        if not is_plain or any(other != dtype for other in self.dtypes):
+            return None
+        if not dtype.is_float() and any(self.frame.null_count().row(0)):
+            return None
+        return self.frame.to_numpy()
+
+    def column(self, i: int) -> Column:
+        series, dtype = self.frame[:, i], self.dtypes[i]
+        missing = series.is_null().to_numpy()
+        if dtype == nw.Enum:
+            labels = Column.of(np.array([*dtype.categories, *series.to_list()], object))
+            codes = labels.codes[len(dtype.categories) :]
+            return replace(labels, codes=codes, is_labels=True, declared="ordered")
+        if missing.all():
+            return Column(np.empty(0), np.full(len(missing), -1))
+        if has_zone := getattr(dtype, "time_zone", None) is not None:
+            series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        if is_labels := dtype == nw.Categorical:
+            series = series.cast(nw.String)
+        cells = series.drop_nulls()
+        cells = np.fromiter(cells.to_list(), object) if dtype.is_nested() else cells.to_numpy()
+        column, codes = Column.of(cells, is_labels=is_labels), np.full(len(missing), -1)
+        codes[~missing] = column.codes
+        return replace(column, codes=codes, has_zone=has_zone or column.has_zone)
+
+    @staticmethod
+    def _series(name: str, cells: Cells, dtype: Any, library: str) -> Any:
+        values, has_zone = cells
+        if dtype is not None and (dtype.is_integer() or dtype == nw.Boolean):
+            values = _rounded(values)
+        if values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] in "Ds":
+            values = values.astype(f"{values.dtype.kind}8[ms]")
+        series = nw.new_series(
+            name, values.tolist() if values.dtype == object else values, backend=library
+        )
+        series = series.fill_nan(None) if values.dtype.kind == "f" else series
+        if has_zone:
+            zone = getattr(dtype, "time_zone", None) or "UTC"
+            series = series.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
+        if dtype == nw.Enum:
+            dtype = nw.Enum(
+                dict.fromkeys([*dtype.categories, *series.drop_nulls().cast(nw.String)])
+            )
+        if dtype in (nw.Enum, nw.Categorical):
+            series = series.cast(nw.String)
+        return series if dtype in (None, nw.Unknown, nw.Object) else series.cast(dtype)
+
+    @classmethod
+    def build(cls, names: list[Any], columns: list[Cells], dtypes: list[Any], library: str) -> Any:
+        triples = zip(map(str, names), columns, dtypes, strict=True)
+        series = {name: cls._series(name, cells, dtype, library) for name, cells, dtype in triples}
+        return nw.from_dict(series, backend=library).to_native()
+
+    def holds_fractions(self, i: int) -> bool:
+        return bool(self.dtypes[i].is_float())
+
+    def is_typed(self, i: int, values: np.ndarray) -> bool:
+        dtype = self.dtypes[i]
+        return dtype != nw.Unknown and (dtype.is_numeric() == (values.dtype.kind in "iuf"))
+
+    def filled(self, changes: dict[int, tuple[np.ndarray, Cells, Any]]) -> Any:
+        columns = []
+        for i, (rows, cells, dtype) in changes.items():
+            new = self._series(self.names[i], cells, dtype, self.library)
+            kept = np.delete(np.arange(len(self.frame)), rows)
+            parts = [self.frame[kept, i].cast(new.dtype), new] if len(kept) else [new]
+            joined = nw.concat([part.to_frame() for part in parts])
+            columns.append(joined[np.argsort(np.r_[kept, rows]), 0])
+        return self.frame.clone().with_columns(columns).to_native()
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """A frame's library, names and dtypes, from which to build others like it.
+
+    The dtypes are kept pickled, so that a saved model opens without their library.
+    """
+
+    library: str
+    names: list[Any]
+    pickled_dtypes: bytes
+
+    @classmethod
+    def of(cls, frame: Pandas | Narwhals) -> "Layout":
+        return cls(frame.library, frame.names, pickle.dumps(frame.dtypes))
+
+    def with_column(self, name: str) -> "Layout":
+        while name in self.names:
+            name += "_"
+        return Layout(self.library, [*self.names, name], pickle.dumps([*self.dtypes, None]))
+
+    @cached_property
+    def dtypes(self) -> list[Any]:
+        return pickle.loads(self.pickled_dtypes)
+
+
+def build(library: str, names: list[Any], columns: list[Cells], dtypes: list[Any]) -> Any:
+    """Return a new frame. A dtype of None is left to the library."""
+    if library == "pandas":
+        return Pandas.build(names, columns, dtypes)
+    return Narwhals.build(names, columns, dtypes, library)

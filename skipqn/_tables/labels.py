@@ -1,0 +1,117 @@
+"""Number a column's labels, and recognise them in whatever form they come later."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import repeat
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .column import Column
+from .scales import check_zone, nanoseconds
+
+UNSEEN = -1
+_WORDS = {"true": 1, "false": 0}
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """A label's code is its position in `labels`, or UNSEEN."""
+
+    labels: np.ndarray
+    has_zone: bool = False
+
+    @classmethod
+    def learn(
+        cls, column: Column, weights: np.ndarray, most: int, known: "Labels | None" = None
+    ) -> tuple["Labels", np.ndarray, float]:
+        """Keep the `most` frequent labels, and any that are declared or `known`.
+
+        Also returns their weights, and that of all others.
+        """
+        if known is not None and len(known.labels) < most:
+            column = known._with_own_forms(column)
+            weights = np.r_[weights, np.full(len(known.labels), 1e-9)]
+        labels, totals = column.tally(weights)
+        if labels.dtype.kind == "f" and np.isinf(labels).any():
+            raise ValueError("Input X contains infinity. Use NaN for a value that is missing.")
+        order = np.arange(len(labels)) if column.declared == "ordered" else _sorting(labels)
+        if len(order) > most and not column.declared:
+            order = order[np.sort(np.argsort(-totals[order], kind="stable")[:most])]
+        rest = float(totals.sum() - totals[order].sum()) if len(order) < len(labels) else 0.0
+        return cls(labels[order], column.has_zone), totals[order], rest
+
+    @cached_property
+    def _exact(self) -> dict[Any, int]:
+        return {key: code for code, key in enumerate(_keys(self.labels))}
+
+    @cached_property
+    def _loose(self) -> dict[Any, int]:
+        """Codes by canonical form. Forms that two labels share are left out."""
+        codes: dict[Any, int] = {}
+        for key, code in self._exact.items():
+            form = _canonical(key)
+            codes[form] = UNSEEN if form in codes else code
+        return codes
+
+    def _with_own_forms(self, column: Column) -> Column:
+        """Respell the column's known labels as they were, and append one cell for each label."""
+        codes, own = self.read(column), Column.of(self.labels, has_zone=self.has_zone)
+        new = column.take(np.flatnonzero(codes == UNSEEN))
+        joined = Column.concat([replace(new, declared=column.declared), own])
+        own_codes, cells = joined.codes[len(new.codes) :], np.full(len(codes), -1)
+        cells[codes >= 0] = own_codes[codes[codes >= 0].astype(int)]
+        cells[codes == UNSEEN] = joined.codes[: len(new.codes)]
+        return replace(joined, codes=np.r_[cells, own_codes])
+
+    def read(self, column: Column) -> np.ndarray:
+        values, group = column.values, slice(None)
+        if column.kind != "O":
+            values, group = np.unique(values, return_inverse=True)  # type: ignore[assignment]
+        if column.kind == "f" and np.isinf(values).any():
+            raise ValueError("Input X contains infinity. Use NaN for a value that is missing.")
+        if column.kind == self.labels.dtype.kind == "M":
+            check_zone(column.has_zone, self.has_zone)
+        keys = _keys(values)
+        codes = np.fromiter(map(self._exact.get, keys, repeat(UNSEEN)), np.float32, len(keys))
+        # Many strangers are identifiers, and not known labels in another form.
+        for i in np.flatnonzero(codes == UNSEEN)[: 4 * len(self.labels) + 64].tolist():
+            codes[i] = self._loose.get(_canonical(keys[i]), UNSEEN)
+        return column.spread(codes[group], np.float32)
+
+    def write(self, codes: np.ndarray) -> np.ndarray:
+        return self.labels[codes.astype(int)] if len(self.labels) else np.full(len(codes), np.nan)
+
+
+def _sorting(labels: np.ndarray) -> np.ndarray:
+    if labels.dtype != object:
+        return np.argsort(labels)
+    with suppress(TypeError):
+        return np.array(sorted(range(len(labels)), key=labels.tolist().__getitem__), int)
+    keys = [(0, x, "") if isinstance(x, Real) else (1, 0, str(x)) for x in labels]
+    return np.array(sorted(range(len(labels)), key=keys.__getitem__), int)
+
+
+def _keys(labels: np.ndarray) -> list[Any]:
+    """Return labels as keys for a dict. A time is the same key in any unit."""
+    if labels.dtype.kind not in "mM":
+        return labels.tolist()
+    return [(labels.dtype.kind, count) for count in nanoseconds(labels)]
+
+
+def _canonical(label: Any) -> Any:
+    """Return what is left of a label without its case, spaces, or the choice of text or number."""
+    if isinstance(label, bytes):
+        label = label.decode(errors="replace")
+    if isinstance(label, str):
+        label = " ".join(label.split())
+        for parse in int, float, lambda text: _keys(np.array([text], "M8"))[0]:
+            with suppress(ValueError):
+                if label[-1:].isdigit():
+                    return _canonical(parse(label))
+        return _WORDS.get(label.casefold(), label.casefold())
+    if isinstance(label, float) and not label.is_integer():
+        return float(np.float32(label)) if abs(label) < 1e38 else label
+    return label

@@ -1,0 +1,280 @@
+"""Choose each column's type from its dtype and values, and fit the encoding."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._arrays.namespace import Array, Place, to_numpy
+from .._arrays.sparse import dense, map_values
+from .._training.dataset import effective_size, observations
+from .binary import BinaryEncoder, FlagEncoder, given_range
+from .categorical import CategoricalEncoder, pooled, unpooled
+from .column import Column
+from .detection import detect
+from .empty import EmptyEncoder
+from .encoder import Encoder
+from .encoding import Encoding, Reader, checked_extent, position_of, read_numbers
+from .frames import Layout
+from .gaussian import GaussianEncoder
+from .groups import find_groups
+from .labels import Labels
+from .numeric import NumericEncoder, learn_levels
+from .one_hot import OneHotEncoder
+from .profile import Profile, weighted_blocks
+from .scales import Scale
+from .source import Source, column_name, naming, take_columns
+
+TYPES = "auto", "binary", "gaussian", "categorical", "numeric"
+MAX_CATEGORIES = 2**16
+# Where rare labels share a level, a column remembers at most this many.
+_MAX_LABELS = 2048
+
+
+def learn_encoding(
+    source: Source,
+    weights: np.ndarray,
+    visible: Any,
+    feature_range: Any,
+    layout: Layout | None,
+    previous: Encoding | None = None,
+) -> Encoding:
+    """Fit an encoding. `visible` is one of TYPES, or a dict from columns to those.
+
+    The labels that a `previous` encoding knew are kept.
+    """
+    if feature_range is not None and isinstance(visible, str):
+        visible = "binary"
+    learner = _Learner(source, weights, visible, feature_range, previous)
+    encoding = Encoding(learner.encoders(), learner.readers, layout)
+    if visible in ("binary", "gaussian", "categorical"):
+        return encoding
+    differ = len(set(encoding.types)) > 1 or (layout and len(set(map(repr, layout.dtypes))) > 1)
+    gives_frames = bool(layout and differ and learner.is_table)
+    return replace(encoding, gives_frames=gives_frames, keeps_dtypes=True)
+
+
+class _Learner:
+    """Sorts columns into types. Labels come first, since they decide how cells become numbers."""
+
+    def __init__(
+        self,
+        source: Source,
+        weights: np.ndarray,
+        visible: Any,
+        feature_range: Any,
+        previous: Encoding | None,
+    ) -> None:
+        self.source, self.weights, self.feature_range = source, weights, feature_range
+        self.known = previous.readers if previous else {}
+        self.is_update = previous is not None
+        self.pools = visible != "categorical"
+        self.types = np.full(
+            source.shape[1], "auto" if isinstance(visible, Mapping) else visible, object
+        )
+        for column, kind in visible.items() if isinstance(visible, Mapping) else ():
+            self.types[position_of(column, source.names, source.shape[1])] = kind
+        self.readers: dict[int, Reader] = {}
+        self.tallies: dict[int, tuple[np.ndarray, float]] = {}
+        self.is_table = True
+        has_large = source.matrix is not None and _has_large_integers(source.matrix)
+        needs_readers = source.columns or has_large or "categorical" in self.types
+        for i, kind in enumerate(self.types if needs_readers else ()):
+            with naming(source.names, i):
+                self._choose_reader(i, kind, is_only_type=visible == kind)
+        unread = {
+            i
+            for i, c in enumerate(source.columns or ())
+            if i not in self.readers and c.kind in "OmM" and not self.weights[c.codes >= 0].any()
+        }
+        self.X = read_numbers(source, self.readers, unread)
+
+    def _choose_reader(self, i: int, kind: str, *, is_only_type: bool) -> None:
+        column = self.source.column(i)
+        if (
+            not column.declared
+            and not self.weights[column.codes >= 0].any()
+            and i not in self.known
+        ):
+            return
+        is_text = column.is_labels or column.kind == "O"
+        scale = (
+            Scale.learn(column, self.weights)
+            if kind in ("auto", "numeric") or not is_only_type
+            else None
+        )
+        may_be_flag = kind == "auto" or (kind == "binary" and not is_only_type)
+        if kind == "categorical" or (may_be_flag and (is_text or scale)):
+            most, known = _MAX_LABELS if self.pools else MAX_CATEGORIES + 1, self.known.get(i)
+            labels, totals, rest = Labels.learn(
+                column, self.weights, most, known if isinstance(known, Labels) else None
+            )
+            if is_text or kind == "categorical" or len(totals) == 2:
+                if kind == "binary" and len(totals) != 2:
+                    raise ValueError(
+                        f"A binary unit needs two labels, and there are {len(totals)}."
+                    )
+                self.readers[i], self.tallies[i] = labels, (totals, rest)
+                self.types[i] = "flag" if may_be_flag and len(totals) == 2 else "categorical"
+                return
+        if scale:
+            self.readers[i], self.types[i] = scale, "numeric" if kind == "auto" else kind
+
+    def _columns(self, kind: str) -> np.ndarray:
+        return np.flatnonzero(self.types == kind)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """The weights, scaled so that they count separate observations."""
+        kept, X = np.flatnonzero(self.weights), self.X
+        multipliers = np.random.default_rng(0).random(X.shape[1])
+        keys = [
+            np.nan_to_num(_hashes(block, multipliers))
+            for block, _ in weighted_blocks(X, self.weights)
+        ]
+        _, first, group = np.unique(np.concatenate(keys), True, True)
+        totals = np.bincount(group, self.weights[kept])
+
+        def log2_possible_rows() -> float:
+            rows = np.sort(
+                to_numpy(dense(Source(X).take(kept[first[:256]]).matrix)).astype(float), axis=0
+            )
+            return float(np.log2(1 + (np.diff(rows, axis=0) > 0).sum(axis=0)).sum())
+
+        size = effective_size(totals, observations(totals, log2_possible_rows))
+        return self.weights if size > 0.999 * totals.sum() else self.weights / totals.sum() * size
+
+    def encoders(self) -> list[Encoder]:
+        is_empty = np.ones(len(self.types), bool)
+        for block, _ in weighted_blocks(self.X, self.weights):
+            has_missing = checked_extent(block, self.source.names).has_missing
+            is_empty &= has_missing and map_values(np.isnan, block).sum(axis=0) == block.shape[0]
+        is_empty[[i for i, (totals, _) in self.tallies.items() if len(totals)]] = False
+        self.types[is_empty] = "empty"
+        self.readers = {i: reader for i, reader in self.readers.items() if not is_empty[i]}
+        encoders = [
+            *self._automatic(),
+            *self._each("binary", self._binary),
+            *self._each("empty", EmptyEncoder),
+        ]
+        encoders += self._each("flag", self._flags) + self._each("categorical", self._categorical)
+        return (
+            encoders + self._each("gaussian", self._gaussian) + self._each("numeric", self._numeric)
+        )
+
+    def _each(self, kind: str, learn: Callable[[np.ndarray], Encoder]) -> list[Encoder]:
+        return [learn(columns)] if len(columns := self._columns(kind)) else []
+
+    def _automatic(self) -> list[Encoder]:
+        """Type the remaining columns. Return the encoders of images, bits and one-hot groups."""
+        if "auto" not in self.types:
+            return []
+        # What the user overrules still counts here, so that it does not change the other columns.
+        numbers = np.setdiff1d(np.arange(len(self.types)), list(self.readers))
+        found, is_open = detect(self.X, numbers, self.counts), self.types[numbers] == "auto"
+        self.types[numbers[is_open]] = found.kinds[is_open]
+        self.is_table = not found.is_shared or len(numbers) < len(self.types)
+        bits = _subset(found.bits, self.types[numbers] == "bits")
+        groups = self._groups(bits) if found.may_be_one_hot and len(bits.columns) else []
+        members = np.concatenate([np.zeros(0, int), *groups])
+        rest = _subset(bits, np.setdiff1d(np.arange(len(bits.columns)), members))
+        encoders: list[Encoder] = [rest] if found.is_shared and len(rest.columns) else []
+        if not found.is_shared:
+            self.types[rest.columns] = "flag"
+        if groups:
+            sizes, inner = np.array([len(group) for group in groups]), _subset(bits, members)
+            n_rows = float(self.counts.sum())
+            encoders.append(OneHotEncoder(inner.columns, inner, sizes, n_rows, self.is_table))
+        return encoders
+
+    def _groups(self, bits: BinaryEncoder) -> list[np.ndarray]:
+        def blocks() -> Any:
+            for block, weights in weighted_blocks(self.X, self.counts):
+                yield bits.values(take_columns(block, bits.columns), Place()), weights
+
+        return find_groups(blocks, len(bits.columns))
+
+    def _binary(self, columns: np.ndarray) -> Encoder:
+        X = take_columns(self.X, columns)
+        profile = Profile.of(X, self.weights, forgives=self.is_update and self.weights.sum() >= 100)
+        if self.feature_range is None:
+            return BinaryEncoder(columns, *profile.binary_range(), profile.is_whole)
+        low, high = given_range(self.feature_range, len(self.types))
+        encoder = BinaryEncoder(columns, low[columns], high[columns], profile.is_whole)
+        block = next(weighted_blocks(X, self.weights))[0]
+        # This warns if the data is on another scale.
+        encoder.rows(block, Place(), checked_extent(block, None), smooth=True)
+        return encoder
+
+    def _flags(self, columns: np.ndarray) -> Encoder:
+        profile = Profile.of(take_columns(self.X, columns), self.weights, forgives=False)
+        is_coded = np.isin(columns, list(self.readers)) | ~(profile.least < profile.most)
+        low, high = np.where(is_coded, 0, profile.least), np.where(is_coded, 1, profile.most)
+        return FlagEncoder(columns, low, high, n_rows=float(self.counts.sum()))
+
+    def _categorical(self, columns: np.ndarray) -> Encoder:
+        levels, shares = map(list, zip(*map(self._levels, columns.tolist()), strict=True))
+        sizes = [own.max() + 1 for own in levels]
+        if sum(sizes) > MAX_CATEGORIES:
+            largest = column_name(self.source.names, columns[np.argmax(sizes)])
+            raise ValueError(
+                f"X has {sum(sizes)} categories in all, and the limit is {MAX_CATEGORIES}. "
+                f"The most are in {largest}. With visible='auto', rare labels share a level."
+            )
+        return CategoricalEncoder(columns, levels, shares, float(self.weights.sum()))
+
+    def _levels(self, column: int) -> tuple[np.ndarray, np.ndarray]:
+        totals, rest = self.tallies[column]
+        if not self.pools:
+            return unpooled(len(totals))
+        scale = self.counts.sum() / self.weights.sum()
+        levels, shares = pooled(totals * scale, rest * scale)
+        if totals[levels[:-1] == levels[-1]].sum() + rest > 0.5 * (totals.sum() + rest):
+            message = (
+                f"In {column_name(self.source.names, column)}, most labels are too rare to learn "
+                "from, so they share one level. If they are numbers or dates, convert them."
+            )
+            warnings.warn(message, UserWarning, stacklevel=2)
+        return levels, shares
+
+    def _gaussian(self, columns: np.ndarray) -> Encoder:
+        encoder = GaussianEncoder.learn(
+            columns, take_columns(self.X, columns), self.weights, self.counts
+        )
+        for i in columns[~np.isfinite(encoder.variance)][:1]:
+            name = column_name(self.source.names, i)
+            raise ValueError(f"Input X has values too large to square, in {name}. Rescale them.")
+        return encoder
+
+    def _numeric(self, columns: np.ndarray) -> Encoder:
+        X, levels = take_columns(self.X, columns), []
+        X = X.tocsc() if sparse.issparse(X) else to_numpy(X)
+        for k, i in enumerate(columns.tolist()):
+            with naming(self.source.names, i):
+                column = Column.of(dense(X[:, k : k + 1])[:, 0].astype(float))
+                levels.append(learn_levels(*column.tally(self.counts), len(columns)))
+        return NumericEncoder(columns, levels)
+
+
+def _subset(encoder: BinaryEncoder, which: np.ndarray) -> BinaryEncoder:
+    return replace(
+        encoder, columns=encoder.columns[which], low=encoder.low[which], high=encoder.high[which]
+    )
+
+
+def _hashes(block: Array, multipliers: np.ndarray) -> np.ndarray:
+    """Return a number for each row, which rounding leaves the same for equal rows."""
+    if sparse.issparse(block):
+        return block @ multipliers
+    return np.einsum(
+        "ij,j->i", np.nan_to_num(block, nan=-0.7) if block.dtype.kind == "f" else block, multipliers
+    )
+
+
+def _has_large_integers(X: Array) -> bool:
+    is_wide_type = isinstance(X, np.ndarray) and X.dtype.kind in "iu" and X.itemsize == 8
+    return is_wide_type and max(-float(X.min()), float(X.max())) >= 2**52

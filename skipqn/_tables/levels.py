@@ -1,0 +1,228 @@
+"""Cut a column of numbers into levels, with a distribution inside each.
+
+A level is an interval. Inside it, frequent values are atoms with a mass of their own, and the rest
+is spread evenly over a few cells. The outer levels also have heavy tails past the training range.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.special import ndtr, ndtri
+
+_MAX_ATOMS, _MAX_CELLS, _ROWS_PER_CELL, _FEW_VALUES = 512, 256, 60, 32
+# The rows' worth of mass that every cell has, so that no value is impossible.
+_PSEUDO_COUNT = 0.2
+# Levels are evenly spaced in Φ(normal score / this), so they are finer in the tails than quantiles.
+_TAIL_FOCUS = 1.3
+_BASIS_SCALE, _BASIS_DECAY = 0.7, 0.7
+
+
+def inliers(values: np.ndarray, weights: np.ndarray) -> slice:
+    """Leave out sentinels: a very few of the sorted values that lie far beyond all others."""
+    below, few = np.cumsum(weights), max(1.0, 0.002 * weights.sum()) + 1e-9
+    first, last = np.searchsorted(below, [few, below[-1] - few], side="right").clip(
+        0, len(values) - 1
+    )
+    if below[-1] < 10 or first >= last:
+        return slice(0, len(values))
+    wide = np.flatnonzero(np.diff(values) / 5 > values[last] - values[first]) + 1
+    return slice(wide[wide <= first].max(initial=0), wide[wide > last].min(initial=len(values)))
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """The levels of one column. Weights are counts of training rows.
+
+    Attributes
+    ----------
+    edges : ndarray of shape (n_levels - 1,)
+    means, weights : ndarray of shape (n_levels,)
+    knots : ndarray of shape (n_cells + 1,)
+        The cells' ends. They include the edges.
+    cell_weights : ndarray of shape (n_cells,)
+    atoms, atom_weights : ndarray of shape (n_atoms,)
+    tail_weights, tail_scales : ndarray of shape (2,)
+    is_whole : bool
+        Whether the column holds whole numbers. Then x stands for x - 1/2 to x + 1/2.
+    n_functions : int
+        Size of the basis.
+    """
+
+    edges: np.ndarray
+    means: np.ndarray
+    weights: np.ndarray
+    knots: np.ndarray
+    cell_weights: np.ndarray
+    atoms: np.ndarray
+    atom_weights: np.ndarray
+    tail_weights: np.ndarray
+    tail_scales: np.ndarray
+    is_whole: bool
+    n_functions: int
+
+    @classmethod
+    def learn(cls, x: np.ndarray, w: np.ndarray, max_levels: int, max_functions: int) -> "Levels":
+        """Fit to sorted distinct values and their weights."""
+        if not len(x):
+            x, w = np.zeros(1), np.ones(1)
+        kept = inliers(x, w)
+        tail_weights = 1 + np.array([w[: kept.start].sum(), w[kept.stop :].sum()])
+        x, w = x[kept], w[kept]
+        is_whole = bool((x == np.rint(x)).all() and np.abs(x).max() < 2**50)
+        n, gaps = w.sum(), _wide_gaps(x)
+        atom_weights, is_alone = _atoms(x, w, is_whole, max_levels)
+        rest = np.where(is_alone, 0, w)
+        n_levels = min(max(max_levels - is_alone.sum(), max_levels // 2), 1.5 * rest.sum() ** 0.5)
+        is_edge = _breaks(rest, n_levels) | is_alone[1:] | is_alone[:-1]
+        below = np.cumsum(w)[:-1]
+        is_edge |= gaps & (below >= 3) & (below <= n - 3) & (gaps.sum() <= max_levels // 2)
+        is_knot = is_edge | gaps | _breaks(rest, min(_MAX_CELLS, rest.sum() / _ROWS_PER_CELL))
+        knots, middles = _knots(x, is_knot, gaps, is_whole)
+        level = np.cumsum(np.r_[0, is_edge])
+        weights = np.bincount(level, w)
+        cells = np.searchsorted(knots[1:-1], x, side="right")
+        inner = min(3, len(x) - 1)
+        spacing = np.array([x[inner] - x[0], x[-1] - x[-1 - inner]]) / max(1, inner)
+        return cls(
+            middles[is_edge],
+            x[0] + np.bincount(level, w * (x - x[0])) / weights,
+            weights,
+            knots,
+            np.bincount(cells, w - atom_weights, len(knots) - 1),
+            x[atom_weights > 0],
+            atom_weights[atom_weights > 0],
+            tail_weights,
+            np.maximum(2 * spacing, 0.05 * (x[-1] - x[0]))
+            if inner
+            else np.full(2, max(1, abs(x[0]) / 100)),
+            is_whole,
+            int(max(1, min(len(weights) - 1, max_functions, 3 + n**0.5 / 4))),
+        )
+
+    @cached_property
+    def basis(self) -> np.ndarray:
+        """Each level's normal score, and cosines of its rank that shrink with their frequency."""
+        mass = self.weights / self.weights.sum()
+        score = ndtri(np.cumsum(mass) - mass / 2)
+        score -= mass @ score
+        score /= np.sqrt(mass @ score**2) + 0.05
+        width, k = (mass + 1 / len(mass)) / 2, np.arange(2, self.n_functions + 1)
+        cosines = np.cos(np.pi * (np.cumsum(width) - width / 2)[:, None] * k) / k**_BASIS_DECAY
+        return _BASIS_SCALE * np.c_[score, cosines]
+
+    def codes(self, x: np.ndarray) -> np.ndarray:
+        """Return each value's level, or NaN."""
+        return np.where(np.isnan(x), np.nan, np.searchsorted(self.edges, x, side="right"))
+
+    def positions(self, x: np.ndarray) -> np.ndarray:
+        """Return fractional levels, which vary smoothly with the value."""
+        return np.where(np.isnan(x), np.nan, np.interp(x, self.means, np.arange(len(self.means))))
+
+    def distances(self, x: np.ndarray, expected: np.ndarray) -> np.ndarray:
+        """Return how far values are from those expected: a square when near, a log when far."""
+        centre = np.average(self.means, weights=self.weights)
+        deviation = np.average((self.means - centre) ** 2, weights=self.weights) ** 0.5
+        return 2 * np.log(np.hypot(1, (x - expected) / (2 * deviation))) if deviation else 0 * x
+
+    @cached_property
+    def _pieces(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The level, weight and ends of each cell, and then of each atom."""
+        low, high = np.r_[self.knots[:-1], self.atoms], np.r_[self.knots[1:], self.atoms]
+        level = np.digitize(low, self.edges)
+        return level, np.r_[self.cell_weights, self.atom_weights], low, high
+
+    @cached_property
+    def _densities(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's weight for each unit of length, and each level's total weight."""
+        widths = np.diff(self.knots)
+        padded = self.cell_weights + _PSEUDO_COUNT * (widths > 0)
+        totals = np.bincount(self._pieces[0], np.r_[padded, self.atom_weights])
+        np.add.at(totals, [0, -1], self.tail_weights)
+        return padded / np.where(widths > 0, widths, 1), totals
+
+    def log_within(self, x: np.ndarray) -> np.ndarray:
+        """Return log p(x | its level): a mass for whole numbers and atoms, else a density."""
+        (densities, totals), seen = self._densities, ~np.isnan(x)
+        level = np.searchsorted(self.edges, x, side="right")
+        x = np.where(seen, np.rint(x) if self.is_whole else x, self.knots[0])
+        weight = densities[np.searchsorted(self.knots[1:-1], x, side="right")]
+        log_weight = np.log(np.maximum(weight, 1e-300))
+        for side, distance in enumerate([self.knots[0] - x, x - self.knots[-1]]):
+            scale, far, half = self.tail_scales[side], distance > 0, 0.5 * self.is_whole
+            # A Lomax tail, scale / (scale + distance)², summed over a whole number's interval.
+            ends = [np.log(scale + distance[far] + shift) for shift in (-half, half)]
+            log_weight[far] = np.log(self.tail_weights[side] * scale) - ends[0] - ends[1]
+        if len(self.atoms):
+            nearest = np.searchsorted(self.atoms[:-1] / 2 + self.atoms[1:] / 2, x)
+            # A real atom also matches its float32 form.
+            hit = np.abs(x - self.atoms[nearest]) <= self._tolerance[nearest]
+            log_weight[hit] = np.log(self.atom_weights[nearest[hit]] + self.is_whole * weight[hit])
+        return np.where(seen, log_weight - np.log(totals[level]), 0.0)
+
+    @cached_property
+    def _tolerance(self) -> np.ndarray:
+        resolution = 1e-3 * (self.knots[-1] - self.knots[0]) or np.inf
+        return np.minimum(1e-7 * np.abs(self.atoms), resolution) * (not self.is_whole)
+
+    def draw(self, level: np.ndarray, u: np.ndarray) -> np.ndarray:
+        """Draw a value in each level from two uniform numbers in [0, 1).
+
+        The tails and pseudo-counts are left out, so draws keep the column's range and its gaps.
+        """
+        piece_level, weight, low, high = self._pieces
+        order = np.argsort(piece_level, kind="stable")
+        order = order[weight[order] > 0]
+        ends = np.cumsum(weight[order] / np.bincount(piece_level, weight)[piece_level[order]])
+        points = level + 1e-9 + (1 - 2e-9) * u[0]
+        piece = order[np.searchsorted(ends[:-1], points, side="right")]
+        x = low[piece] + u[1] * (high[piece] - low[piece])
+        return np.floor(x + 0.5) if self.is_whole else x
+
+
+def _breaks(w: np.ndarray, n_parts: float) -> np.ndarray:
+    """Mark the gaps between values that cut the weight into about this many parts."""
+    rank = ((np.cumsum(w) - w / 2) / max(w.sum(), 1e-300)).clip(1e-12, 1 - 1e-12)
+    return np.diff(np.floor(ndtr(ndtri(rank) / _TAIL_FOCUS) * max(1, int(n_parts)))) > 0
+
+
+def _wide_gaps(x: np.ndarray) -> np.ndarray:
+    """Mark the gaps that are much wider than the five values on either side."""
+    if len(x) < 12:
+        return np.zeros(len(x) - 1, bool)
+    padded = np.pad(x, 5, "edge")
+    spans = padded[5:] - padded[:-5]
+    return np.diff(x) / 4 > np.maximum(spans[: len(x) - 1], spans[6:])
+
+
+def _atoms(
+    x: np.ndarray, w: np.ndarray, is_whole: bool, max_levels: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each value's weight as an atom, and whether it is frequent enough for a level."""
+    if len(x) == 1 or (len(x) <= min(_FEW_VALUES, max_levels) and w.sum() >= 6 * len(x)):
+        return w, np.ones(len(x), bool)
+    near = np.flatnonzero(w >= 3)
+    window = sliding_window_view(np.pad(w, 4, "reflect"), 9)[near]
+    usual = np.median(window, axis=1)
+    if is_whole:  # numbers that never occur are neighbours too
+        low, high = np.maximum(near - 4, 0), np.minimum(near + 4, len(x) - 1)
+        usual *= (high - low + 1) / (x[high] - x[low] + 1)
+    excess = np.zeros(len(x))
+    excess[near] = np.where(w[near] > usual + 3 * usual**0.5 + 2, w[near] - usual, 0)
+    excess[np.argsort(-excess, kind="stable")[_MAX_ATOMS:]] = 0
+    is_alone = (w >= max(8, w.sum() / (2 * max_levels))) & (is_whole | (excess > 0))
+    return np.where(is_alone, w, excess), is_alone
+
+
+def _knots(
+    x: np.ndarray, is_knot: np.ndarray, is_wide: np.ndarray, is_whole: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the cells' ends, and a point in each gap. A wide gap is a cell of its own."""
+    gaps = np.diff(x)
+    middles = np.maximum(x[:-1] + gaps / 2, np.nextafter(x[:-1], np.inf))
+    margin = np.minimum(np.r_[np.inf, gaps[:-1]], np.r_[gaps[1:], np.inf])[: len(gaps)] / 2
+    inner = np.r_[middles[is_knot], (x[:-1] + margin)[is_wide], (x[1:] - margin)[is_wide]]
+    if is_whole:
+        inner, middles = np.floor(inner) + 0.5, np.floor(middles) + 0.5
+    return np.r_[x[0] - is_whole / 2, np.unique(inner), x[-1] + is_whole / 2], middles

@@ -1,0 +1,127 @@
+"""Measurements at growing intervals of a fit: of its gain, of the best α, and of its chains."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+from .._arrays.functions import logsumexp
+from .._arrays.random import Random
+from .._inference.enumeration import Enumeration
+from .._inference.partition import LogPartition, anneal_both_ways
+from .._inference.regions import N_CHAINS, Regions
+from .._inference.sampler import choose_sampler
+from .._inference.sampling import similarity
+from .loop import Loop
+from .probe import Probe
+from .state import TrainingState
+from .supervision import Supervision, revised
+
+_FIRST_REVIEW, _SPACING, _MIN_STEPS = 32, 1.6, 80
+# A fit goes on while twice the steps could gain this share of the log-likelihood. Up to _PATIENCE
+# steps, more are cheap, and the share is smaller by the square of their fraction of that.
+_TOLERANCE, _PATIENCE, _MAX_DOUBT = 0.04, 600, 0.006
+# log Z is exact up to this many cells, and else annealed through so many temperatures for a step.
+_EXACT_CELLS, _TEMPERATURES, _MIN_STEPS_TO_ANNEAL = 2**25, 0.08, 80
+# A step gets one more sweep for each of these that the chains' memory, over four sweeps, exceeds.
+_MEMORIES = 0.3, 0.7
+_AMPLE_ROWS = 1024
+
+
+class _Point(NamedTuple):
+    state: TrainingState
+    log_z: LogPartition
+
+
+class Review:
+    """Decides whether a fit has stalled, and revises its settings.
+
+    Parameters
+    ----------
+    probe : Probe
+    guess : float or None
+        The first guess at α, if α is to be measured.
+    is_held_out : bool
+        Whether the fit does not train on the probe's rows.
+    """
+
+    def __init__(self, probe: Probe, guess: float | None, *, is_held_out: bool) -> None:
+        self._is_held_out = is_held_out
+        self._probe, self._guess, self._next = probe, guess, float(_FIRST_REVIEW)
+        self._last: _Point | None = None
+        self.has_stalled = False
+
+    def is_due(self, state: TrainingState) -> bool:
+        return state.n_steps >= self._next
+
+    def run(self, loop: Loop, state: TrainingState) -> TrainingState:
+        """Measure, and return the state with its settings revised."""
+        self._next *= _SPACING
+        if (log_z := _log_z(state, loop.random)) is not None:
+            point = _Point(state, log_z)
+            if self._last is not None and state.n_steps >= _MIN_STEPS:
+                self.has_stalled = self._is_flat(
+                    self._last, point, loop.problem.data.effective_size
+                )
+            self._last = point
+        if self._guess is not None:
+            state = state.with_prior(alpha=self._probe.best_alpha(loop, state, self._guess))
+        if loop.problem.labels and self._is_held_out:
+            state = self._with_tuned_labels(loop, state, loop.problem.labels)
+        if loop.problem.enumeration is None and loop.problem.trainer.keeps_chains:
+            state = _with_tuned_chains(state, loop.random)
+        return state
+
+    def _with_tuned_labels(
+        self, loop: Loop, state: TrainingState, labels: Supervision
+    ) -> TrainingState:
+        held = labels.rows_of(self._probe.data)
+        if loop.labelled is None or held is None:
+            return state
+        tuned = revised(state, labels.unit, loop.labelled, held, loop.whitening(state))
+        return tuned if labels.tunes_weight else replace(tuned, label_weight=state.label_weight)
+
+    def _is_flat(self, earlier: _Point, later: _Point, n_rows: float) -> bool:
+        """Whether twice the steps would gain too little held-out likelihood."""
+        change, ripeness = (
+            self._probe.change(earlier.state, later.state),
+            later.state.n_steps / _PATIENCE,
+        )
+        gain = rise = change.mean - later.log_z.value + earlier.log_z.value
+        if ripeness < 1:
+            # While steps are cheap, what the errors could hide counts as a gain. So does a fall,
+            # which is noise that more steps will average out. But near an optimum, no gain exceeds
+            # the KL divergence between the two models, which is half that variance.
+            error = math.hypot(earlier.log_z.standard_error, later.log_z.standard_error)
+            luck = math.sqrt(change.variance * max(0.0, 1 / self._probe.n_rows - 1 / _AMPLE_ROWS))
+            gain = max(rise - error, min(abs(rise) + error, change.variance / 2 + luck)) - luck
+        scale = max(abs(change.level - later.log_z.value), _density_scale(later.state), 0.5)
+        # A gain is not plain if the training rows' own mean score is less certain than that.
+        doubt = min(_MAX_DOUBT * scale, 2 * change.spread / n_rows**0.5)
+        return gain / math.log2(_SPACING) < max(
+            doubt, _TOLERANCE * ripeness * min(1.0, ripeness) * scale
+        )
+
+
+def _density_scale(state: TrainingState) -> float:
+    """A density can be near 0 however good it is, so each real-valued unit counts as a nat."""
+    visible = state.model.visible
+    return visible.n_units if visible.counts is None else 0.0
+
+
+def _log_z(state: TrainingState, random: Random) -> LogPartition | None:
+    model = state.average
+    if (states := Enumeration(model.visible, model.hidden)).n_cells <= _EXACT_CELLS:
+        value = float(logsumexp(states.log_table(model.at(model.place.double))))
+        return LogPartition(value, 0.0, "exact", value, value)
+    if state.n_steps < _MIN_STEPS_TO_ANNEAL:
+        return None
+    regions = Regions.explore(model, state.chains[:192].h, random)
+    return anneal_both_ways(regions, N_CHAINS, round(_TEMPERATURES * state.n_steps) + 4, random)
+
+
+def _with_tuned_chains(state: TrainingState, random: Random) -> TrainingState:
+    model, chains = state.model, state.chains[:256]
+    sampler = choose_sampler(model, chains, random)
+    later = sampler.run(model, chains, 4, random).chains
+    memory = similarity(model.hidden_mean(chains.v), model.hidden_mean(later.v))
+    return replace(state, sampler=sampler, n_sweeps=1 + sum(memory > level for level in _MEMORIES))
