@@ -12,6 +12,6 @@ X, y = load_digits(return_X_y=True)
 search = GridSearchCV(IPQNRBM(random_state=0), {"n_components": [4, 16]}, cv=3).fit(X > 8)
 print(f"{search.best_params_}: {search.best_score_:.2f} nats per row")
 
-pipeline = make_pipeline(IPQNRBM(64, random_state=0), LogisticRegression(C=10, max_iter=1000))
-search = GridSearchCV(pipeline, {"ipqnrbm__sparsity": [None, 0.1]}, cv=3).fit(X, y)
+pipeline = make_pipeline(IPQNRBM(32, random_state=0), LogisticRegression(C=10, max_iter=1000))
+search = GridSearchCV(pipeline, {"ipqnrbm__sparsity": [None, "auto"]}, cv=2).fit(X, y)
 print(f"{search.best_params_}: accuracy {search.best_score_:.3f}")

@@ -9,11 +9,9 @@ from skipqn.model_selection import compare_sample_sizes
 estimators = {
     "IPQNRBM": IPQNRBM(12),
     "CDRBM": CDRBM(12),
-    "BernoulliRBM": BernoulliRBM(12, learning_rate=0.03, n_iter=50),
+    "BernoulliRBM": BernoulliRBM(12, learning_rate=0.03, n_iter=30),
 }
 X = load_digits().data > 8
-result = compare_sample_sizes(
-    estimators, X, train_sizes=[50, 200, 1000], cv=4, n_jobs=2, random_state=0, verbose=1
-)
+result = compare_sample_sizes(estimators, X, train_sizes=[100, 1000], cv=3, random_state=0)
 print(result)
 result.plot().figure.savefig("sample_sizes.png")
