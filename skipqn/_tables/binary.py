@@ -146,10 +146,16 @@ class FlagEncoder(BinaryEncoder):
 
     n_rows: float = 0.0
 
+    @cached_property
+    def _tolerance(self) -> Constant:
+        """How far rounding may have moved a value, in widths of the range."""
+        size = np.maximum(np.abs(self.low), np.abs(self.high))
+        return Constant(np.minimum(1e-3, 1e-5 * size / self._width.host))
+
     def _bits(self, X: Array, place: Place) -> tuple[Array, Array]:
         """Return the bits, with 1/2 for other values, and a mask of those."""
         xp, v = place.xp, self.scaled(dense(X), place)
-        is_other = xp.abs(xp.abs(v - 0.5) - 0.5) > 1e-3
+        is_other = xp.abs(xp.abs(v - 0.5) - 0.5) > self._tolerance.numbers(place)
         return xp.where(is_other, place.full((), 0.5), xp.round(v)), is_other
 
     def values(self, X: Array, place: Place) -> Array:

@@ -4,7 +4,7 @@ import datetime
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from numbers import Integral, Real
+from numbers import Complex, Integral, Real
 from typing import Any
 
 import numpy as np
@@ -124,10 +124,16 @@ class Column:
 def _narrowed(labels: list[Any]) -> tuple[np.ndarray, bool]:
     """Return the labels in the narrowest kind of array, and whether they have a time zone."""
     types = set(map(type, labels))
+    if any(issubclass(t, Complex) and not issubclass(t, Real) for t in types):
+        raise ValueError("Complex data not supported.")
+    if types and all(hasattr(t, "to_timestamp") for t in types):  # pandas' periods
+        return _narrowed([label.to_timestamp() for label in labels])
     for kind, classes in _TIMES.items():
         if types and all(issubclass(t, classes) for t in types):
-            has_zone = getattr(labels[0], "tzinfo", None) is not None
-            return np.array([as_time(label, kind) for label in labels]), has_zone
+            has_zone = {getattr(label, "tzinfo", None) is not None for label in labels}
+            if len(has_zone) > 1:
+                raise ValueError("Some dates have a time zone, and some have none.")
+            return np.array([as_time(label, kind) for label in labels]), has_zone.pop()
     if types and types <= {bool, np.bool_}:
         return np.array(labels, bool), False
     if all(issubclass(t, Real | Decimal | np.bool_) for t in types):

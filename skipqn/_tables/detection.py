@@ -24,18 +24,21 @@ class Detection(NamedTuple):
     is_shared : bool
         Whether the columns are of one kind, as pixels are, and not a table's.
     may_be_one_hot : bool
+    is_constant : ndarray of shape (n_columns,)
     """
 
     kinds: np.ndarray
     bits: BinaryEncoder
     is_shared: bool
     may_be_one_hot: bool
+    is_constant: np.ndarray
 
 
 def detect(X: Array, columns: np.ndarray, counts: np.ndarray) -> Detection:
     """Type these columns of `X`, whose rows stand for so many observations."""
     is_alone, X = len(columns) == X.shape[1], take_columns(X, columns)
     profile, kinds = Profile.of(X, counts, forgives=True), np.full(len(columns), "bits", object)
+    is_constant = profile.least == profile.most
     is_bits = profile.is_unit_range or (profile.is_two_valued and profile.low < profile.high)
     is_grey = not profile.is_two_valued and len(columns) >= IMAGE_COLUMNS
     if profile.is_image or (is_bits and (is_alone or is_grey)):
@@ -44,12 +47,14 @@ def detect(X: Array, columns: np.ndarray, counts: np.ndarray) -> Detection:
         if profile.is_two_valued and is_stray.mean() <= 0.5:
             kinds[is_stray], max_excess = "numeric", math.inf
         bits = BinaryEncoder(columns, *profile.binary_range(), profile.is_whole, max_excess)
-        return Detection(kinds, bits, True, profile.is_two_valued)
+        return Detection(kinds, bits, True, profile.is_nearly_two_valued, is_constant)
     if not is_bits and _is_sparse_counts(X, counts, profile):
         cells = np.concatenate([_positive(block) for block, _ in weighted_blocks(X, counts)])
         high = np.full(len(columns), float(np.median(cells)))
-        return Detection(kinds, BinaryEncoder(columns, 0 * high, high, max_excess=0.0), True, False)
-    return Detection(_one_by_one(X, counts, profile), BinaryEncoder.unit(columns), False, True)
+        bits = BinaryEncoder(columns, 0 * high, high, max_excess=0.0)
+        return Detection(kinds, bits, True, False, is_constant)
+    kinds = _one_by_one(X, counts, profile)
+    return Detection(kinds, BinaryEncoder.unit(columns), False, True, is_constant)
 
 
 def _is_sparse_counts(X: Array, counts: np.ndarray, profile: Profile) -> bool:

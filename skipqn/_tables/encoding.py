@@ -21,14 +21,14 @@ from .._model.layer import Layer
 from .binary import BinaryEncoder
 from .categorical import CategoricalEncoder, unpooled
 from .column import Column
+from .doubts import doubts_of_rows
 from .encoder import Components, EncodedRows, Encoder, Extent
 from .frames import Cells, Layout
 from .labels import Labels
 from .scales import Scale, plain_numbers
-from .source import Source, column_name, naming, take_columns, take_rows
+from .source import Source, column_name, naming, take_columns
 
 Reader = Labels | Scale
-_CHECKED_ROWS = 1000
 
 
 def read_numbers(
@@ -197,23 +197,8 @@ class Encoding:
 
     def warn_of_strangers(self, X: Array) -> None:
         """Name the columns of numbers that are mostly unlike those in training."""
-        if X.shape[0] > _CHECKED_ROWS:
-            X = take_rows(X, np.linspace(0, X.shape[0] - 1, _CHECKED_ROWS).astype(int))
-        for encoder in self.encoders:
-            if type(encoder).strangers is Encoder.strangers:
-                continue
-            block = to_numpy(dense(take_columns(X, encoder.columns))).astype(float, copy=False)
-            # A few far numbers are outliers, and not a change of units.
-            is_numeric, counts = encoder.name == "numeric", encoder.strangers(block).sum(axis=0)
-            n_cells = np.maximum((~np.isnan(block)).sum(axis=0), 10 if is_numeric else 1)
-            for i in np.flatnonzero(counts > 0.5 * n_cells)[:5].tolist():
-                name, share = column_name(self.names, encoder.columns[i]), counts[i] / n_cells[i]
-                relation = "far from" if is_numeric else "not among"
-                message = (
-                    f"In {name}, {share:.0%} of the values are {relation} those seen in training. "
-                    "Check their form and units, or drop the column if it holds identifiers."
-                )
-                warnings.warn(message, UserWarning, stacklevel=4)
+        for message in doubts_of_rows(self.encoders, X, self.names):
+            warnings.warn(message, UserWarning, stacklevel=5)
 
     def source_of(self, numbers: np.ndarray) -> Source:
         """Undo `read`."""

@@ -2,16 +2,30 @@
 
 import pickle
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from .column import Column
+from .column import Column, objects
 
 Cells = tuple[np.ndarray, bool]
 """New values for a column, and whether they are dates in UTC."""
+
+# What an object column may hold, by pandas' name for it, and how a float becomes one of those.
+_OBJECTS = {"boolean": bool, "integer": int, "decimal": Decimal}
+_FROM_FLOAT: dict[type, Any] = {
+    bool: lambda x: x > 0.5,
+    int: round,
+    Decimal: lambda x: Decimal(f"{x:.15g}"),
+}
+_WIDE = nw.Int128, nw.UInt128  # which NumPy lacks
+
+
+def is_lazy(X: Any) -> bool:
+    return nw.dependencies.is_polars_lazyframe(X)
 
 
 def is_frame(X: Any) -> bool:
@@ -30,12 +44,22 @@ class Pandas:
     library, any_float = "pandas", "float64"
 
     def __init__(self, frame: Any) -> None:
-        self.frame, self.names, self.dtypes = frame, list(frame.columns), list(frame.dtypes)
+        self.frame, self.names = frame, list(frame.columns)
+
+    @cached_property
+    def dtypes(self) -> list[Any]:
+        """Each column's dtype, or for objects that are read as numbers, their Python type."""
+        from pandas.api.types import infer_dtype
+
+        return [
+            _OBJECTS.get(infer_dtype(self.frame.iloc[:, i]), dtype) if dtype == "O" else dtype
+            for i, dtype in enumerate(self.frame.dtypes)
+        ]
 
     def matrix(self) -> Any:
         """Return the frame as one array of numbers, if its columns have one such dtype."""
-        dtype = self.dtypes[0]
-        if any(other is not dtype and other != dtype for other in self.dtypes):
+        dtype, *others = self.frame.dtypes
+        if any(other is not dtype and other != dtype for other in others):
             return None
         if isinstance(dtype, np.dtype):
             return self.frame.to_numpy() if dtype.kind in "biuf" else None
@@ -78,6 +102,12 @@ class Pandas:
         import pandas as pd
 
         values, has_zone = cells
+        if isinstance(dtype, type):
+            if values.dtype.kind == "f":
+                values = objects(
+                    [x if np.isnan(x) else _FROM_FLOAT[dtype](x) for x in values.tolist()]
+                )
+            dtype = np.dtype(object)
         if dtype == np.dtype(object) and values.dtype == "M8[D]" and not has_zone:
             values = values.astype(object)
         series = pd.Series(_rounded(values) if getattr(dtype, "kind", "O") in "biu" else values)
@@ -89,6 +119,8 @@ class Pandas:
             new = series[~series.isin(dtype.categories)].dropna().unique()
             wider = dtype.categories.append(pd.Index(new)) if len(new) else dtype.categories
             dtype = pd.CategoricalDtype(wider, dtype.ordered)
+        elif str(dtype) == "null[pyarrow]":
+            series = pd.Series([None] * len(series))
         elif isinstance(dtype, pd.ArrowDtype) and "decimal" in str(dtype):
             series = series.astype(float).astype("double[pyarrow]")
         try:
@@ -104,12 +136,16 @@ class Pandas:
         return frame.set_axis(names, axis=1)
 
     def holds_fractions(self, i: int) -> bool:
-        return bool(self.dtypes[i].kind == "f")
+        return bool(self.frame.dtypes.iloc[i].kind == "f")
 
     def is_typed(self, i: int, values: np.ndarray) -> bool:
         """Whether the dtype of a column with no cells was chosen for it, and is not a default."""
         name = str(self.dtypes[i])
-        return not name.startswith("null") and (name != "float64" or values.dtype.kind in "iuf")
+        return (
+            values.dtype.kind in "iuf"
+            if name == "float64"
+            else name not in ("object", "null[pyarrow]")
+        )
 
     def filled(self, changes: dict[int, tuple[np.ndarray, Cells, Any]]) -> Any:
         """Return a copy, in which each column has new cells at some rows, in a given dtype."""
@@ -126,6 +162,10 @@ class Pandas:
         return frame
 
 
+def _from_native(dtype: Any, library: str) -> Any:
+    return (nw.Schema.from_polars if library == "polars" else nw.Schema.from_arrow)({"": dtype})[""]
+
+
 class Narwhals:
     any_float = nw.Float64
 
@@ -133,18 +173,22 @@ class Narwhals:
         self.frame = nw.from_native(frame, eager_only=True)
         self.library = self.frame.implementation.value
         self.names, self.dtypes = self.frame.columns, list(self.frame.schema.values())
+        # Narwhals' dtypes say what a column is, but only the library's own say it in full.
+        self.kinds = self.dtypes
+        if self.library in ("polars", "pyarrow"):
+            self.dtypes = frame.dtypes if self.library == "polars" else frame.schema.types
 
     def matrix(self) -> Any:
-        dtype = self.dtypes[0]
+        dtype = self.kinds[0]
         is_plain = dtype.is_float() or dtype.is_integer() or dtype == nw.Boolean
-        if not is_plain or any(other != dtype for other in self.dtypes):
+        if not is_plain or dtype in _WIDE or any(other != dtype for other in self.kinds):
             return None
         if not dtype.is_float() and any(self.frame.null_count().row(0)):
             return None
         return self.frame.to_numpy()
 
     def column(self, i: int) -> Column:
-        series, dtype = self.frame[:, i], self.dtypes[i]
+        series, dtype = self.frame[:, i], self.kinds[i]
         missing = series.is_null().to_numpy()
         if dtype == nw.Enum:
             labels = Column.of(np.array([*dtype.categories, *series.to_list()], object))
@@ -157,14 +201,20 @@ class Narwhals:
         if is_labels := dtype == nw.Categorical:
             series = series.cast(nw.String)
         cells = series.drop_nulls()
-        cells = np.fromiter(cells.to_list(), object) if dtype.is_nested() else cells.to_numpy()
+        cells = (
+            objects(cells.to_list()) if dtype.is_nested() or dtype in _WIDE else cells.to_numpy()
+        )
         column, codes = Column.of(cells, is_labels=is_labels), np.full(len(missing), -1)
         codes[~missing] = column.codes
         return replace(column, codes=codes, has_zone=has_zone or column.has_zone)
 
     @staticmethod
-    def _series(name: str, cells: Cells, dtype: Any, library: str) -> Any:
+    def _series(name: str, cells: Cells, own: Any, library: str) -> Any:
         values, has_zone = cells
+        is_native = own is not None and not isinstance(own, nw.dtypes.DType)
+        dtype = _from_native(own, library) if is_native else own
+        if values.dtype.kind == "f" and np.isnan(values).all():
+            values = np.full(len(values), None)
         if dtype is not None and (dtype.is_integer() or dtype == nw.Boolean):
             values = _rounded(values)
         if values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] in "Ds":
@@ -182,19 +232,25 @@ class Narwhals:
             )
         if dtype in (nw.Enum, nw.Categorical):
             series = series.cast(nw.String)
-        return series if dtype in (None, nw.Unknown, nw.Object) else series.cast(dtype)
+        if dtype in (None, nw.Object):
+            return series
+        series = series if dtype == nw.Unknown else series.cast(dtype)
+        if is_native and dtype != nw.Enum:
+            series = nw.from_native(series.to_native().cast(own), series_only=True).alias(name)
+        return series
 
     @classmethod
     def build(cls, names: list[Any], columns: list[Cells], dtypes: list[Any], library: str) -> Any:
         triples = zip(map(str, names), columns, dtypes, strict=True)
-        series = {name: cls._series(name, cells, dtype, library) for name, cells, dtype in triples}
-        return nw.from_dict(series, backend=library).to_native()
+        # `from_dict` would turn an Enum into a Categorical.
+        parts = [cls._series(*triple, library).to_frame() for triple in triples]
+        return nw.concat(parts, how="horizontal").to_native()
 
     def holds_fractions(self, i: int) -> bool:
-        return bool(self.dtypes[i].is_float())
+        return bool(self.kinds[i].is_float())
 
     def is_typed(self, i: int, values: np.ndarray) -> bool:
-        dtype = self.dtypes[i]
+        dtype = self.kinds[i]
         return dtype != nw.Unknown and (dtype.is_numeric() == (values.dtype.kind in "iuf"))
 
     def filled(self, changes: dict[int, tuple[np.ndarray, Cells, Any]]) -> Any:
@@ -202,7 +258,12 @@ class Narwhals:
         for i, (rows, cells, dtype) in changes.items():
             new = self._series(self.names[i], cells, dtype, self.library)
             kept = np.delete(np.arange(len(self.frame)), rows)
-            parts = [self.frame[kept, i].cast(new.dtype), new] if len(kept) else [new]
+            old = self.frame[kept, i]
+            parts = (
+                [old if old.dtype == new.dtype else old.cast(new.dtype), new]
+                if len(kept)
+                else [new]
+            )
             joined = nw.concat([part.to_frame() for part in parts])
             columns.append(joined[np.argsort(np.r_[kept, rows]), 0])
         return self.frame.clone().with_columns(columns).to_native()

@@ -1,5 +1,7 @@
 """Number a column's labels, and recognise them in whatever form they come later."""
 
+import datetime
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from .column import Column
-from .scales import check_zone, nanoseconds
+from .column import Column, as_time
+from .scales import TRUTHS, check_zone, nanoseconds
 
 UNSEEN = -1
-_WORDS = {"true": 1, "false": 0}
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +79,8 @@ class Labels:
             check_zone(column.has_zone, self.has_zone)
         keys = _keys(values)
         codes = np.fromiter(map(self._exact.get, keys, repeat(UNSEEN)), np.float32, len(keys))
-        # Many strangers are identifiers, and not known labels in another form.
-        for i in np.flatnonzero(codes == UNSEEN)[: 4 * len(self.labels) + 64].tolist():
-            codes[i] = self._loose.get(_canonical(keys[i]), UNSEEN)
+        others = np.flatnonzero(codes == UNSEEN)
+        codes[others] = [self._loose.get(_canonical(keys[i]), UNSEEN) for i in others.tolist()]
         return column.spread(codes[group], np.float32)
 
     def write(self, codes: np.ndarray) -> np.ndarray:
@@ -101,17 +103,36 @@ def _keys(labels: np.ndarray) -> list[Any]:
     return [(labels.dtype.kind, count) for count in nanoseconds(labels)]
 
 
+def as_text(cell: Any) -> str:
+    """Write a cell for people to read, with no decimal point in a whole number."""
+    if isinstance(cell, float | np.floating):
+        return f"{cell:.0f}" if abs(float(cell)) < 1e15 and cell % 1 == 0 else f"{cell:.6g}"
+    if isinstance(cell, np.datetime64):
+        return str(np.datetime_as_string(cell, "auto")).replace("T", " ")
+    return str(cell)
+
+
+def is_number(label: Any) -> bool:
+    """Whether a label is a number, or the text of one."""
+    return isinstance(_canonical(label), Real)
+
+
 def _canonical(label: Any) -> Any:
     """Return what is left of a label without its case, spaces, or the choice of text or number."""
     if isinstance(label, bytes):
         label = label.decode(errors="replace")
     if isinstance(label, str):
-        label = " ".join(label.split())
-        for parse in int, float, lambda text: _keys(np.array([text], "M8"))[0]:
+        label = " ".join(label.split()).casefold()
+        if _NUMBER.fullmatch(label):
             with suppress(ValueError):
-                if label[-1:].isdigit():
-                    return _canonical(parse(label))
-        return _WORDS.get(label.casefold(), label.casefold())
+                return int(label)
+            return _canonical(float(label))
+        if _DATE.match(label):
+            with suppress(ValueError):
+                return _canonical(datetime.datetime.fromisoformat(label.upper()))
+        return TRUTHS.get(label, label)
+    if isinstance(label, datetime.date):
+        return _keys(np.array([as_time(label, "M")]))[0]
     if isinstance(label, float) and not label.is_integer():
         return float(np.float32(label)) if abs(label) < 1e38 else label
     return label

@@ -16,6 +16,7 @@ from .binary import BinaryEncoder, FlagEncoder, given_range
 from .categorical import CategoricalEncoder, pooled, unpooled
 from .column import Column
 from .detection import detect
+from .doubts import doubt_of_labels
 from .empty import EmptyEncoder
 from .encoder import Encoder
 from .encoding import Encoding, Reader, checked_extent, position_of, read_numbers
@@ -80,6 +81,7 @@ class _Learner:
             self.types[position_of(column, source.names, source.shape[1])] = kind
         self.readers: dict[int, Reader] = {}
         self.tallies: dict[int, tuple[np.ndarray, float]] = {}
+        self.texts: dict[int, np.ndarray] = {}  # the labels of columns that nobody called labels
         self.is_table = True
         has_large = source.matrix is not None and _has_large_integers(source.matrix)
         needs_readers = source.columns or has_large or "categorical" in self.types
@@ -119,6 +121,8 @@ class _Learner:
                         f"A binary unit needs two labels, and there are {len(totals)}."
                     )
                 self.readers[i], self.tallies[i] = labels, (totals, rest)
+                if kind == "auto" and not column.is_labels:
+                    self.texts[i] = labels.labels
                 self.types[i] = "flag" if may_be_flag and len(totals) == 2 else "categorical"
                 return
         if scale:
@@ -184,7 +188,11 @@ class _Learner:
         rest = _subset(bits, np.setdiff1d(np.arange(len(bits.columns)), members))
         encoders: list[Encoder] = [rest] if found.is_shared and len(rest.columns) else []
         if not found.is_shared:
+            # A flag would now and then be drawn with a value that its column never had.
+            is_constant = np.isin(rest.columns, numbers[found.is_constant])
             self.types[rest.columns] = "flag"
+            for i in rest.columns[is_constant].tolist():
+                self.types[i] = "flag" if self.source.column(i).kind == "b" else "numeric"
         if groups:
             sizes, inner = np.array([len(group) for group in groups]), _subset(bits, members)
             n_rows = float(self.counts.sum())
@@ -233,11 +241,9 @@ class _Learner:
             return unpooled(len(totals))
         scale = self.counts.sum() / self.weights.sum()
         levels, shares = pooled(totals * scale, rest * scale)
-        if totals[levels[:-1] == levels[-1]].sum() + rest > 0.5 * (totals.sum() + rest):
-            message = (
-                f"In {column_name(self.source.names, column)}, most labels are too rare to learn "
-                "from, so they share one level. If they are numbers or dates, convert them."
-            )
+        rare_share = (totals[levels[:-1] == levels[-1]].sum() + rest) / (totals.sum() + rest or 1)
+        if doubt := doubt_of_labels(self.texts.get(column, np.empty(0)), rare_share):
+            message = f"In {column_name(self.source.names, column)}, {doubt}"
             warnings.warn(message, UserWarning, stacklevel=2)
         return levels, shares
 

@@ -47,6 +47,8 @@ class Profile:
         The range of all cells, less a very few rows that lie far outside it.
     is_whole, is_two_valued : bool
         Of the cells within that range.
+    is_nearly_two_valued : bool
+        Whether all but a very few of those cells are at its ends.
     density : float
         The share of cells that are not 0.
     has_strays : bool
@@ -59,6 +61,7 @@ class Profile:
     high: float
     is_whole: bool
     is_two_valued: bool
+    is_nearly_two_valued: bool
     density: float
     has_strays: bool
 
@@ -72,27 +75,36 @@ class Profile:
             if forgives and block.dtype != bool:
                 by_row.append(_extremes(block, 1))
         low, high = whole_range = _range(ends)
-        if by_row and weights.sum() >= 20 and math.isfinite(high - low):
-            low, high = _usual_range(np.concatenate(by_row, axis=1), weights[weights > 0])
-        is_whole, is_two_valued, nonzero, n_cells = True, True, 0.0, 0.0
+        few = max(1.0, 0.001 * weights.sum()) + 1e-9 if forgives and weights.sum() >= 20 else 0.0
+        if by_row and few and math.isfinite(high - low):
+            low, high = _usual_range(np.concatenate(by_row, axis=1), weights[weights > 0], few)
+        n_inner, n_fractions, nonzero, n_cells = 0, 0, 0.0, 0.0
         for block, w in weighted_blocks(X, weights):
             cells = block.data if sparse.issparse(block) else block
-            if sparse.issparse(block) and block.nnz < math.prod(block.shape):
-                is_two_valued &= not low < 0 < high
+            if sparse.issparse(block) and low < 0 < high:
+                n_inner += math.prod(block.shape) - block.nnz
             if cells.dtype != bool:
                 is_inner = (cells > low) & (cells < high)
-                is_two_valued &= not is_inner.any()
-                if is_whole and cells.dtype.kind == "f" and not is_two_valued:
-                    is_whole = not (is_inner & (cells > np.floor(cells))).any()
+                n_inner += int(np.count_nonzero(is_inner))
+                if n_fractions <= few and cells.dtype.kind == "f" and n_inner:
+                    n_fractions += int(np.count_nonzero(is_inner & (cells > np.floor(cells))))
             counts = (
                 (block != 0).sum(axis=1)
                 if sparse.issparse(block)
                 else np.count_nonzero(block, axis=1)
             )
             nonzero, n_cells = nonzero + w @ counts, n_cells + w.sum() * X.shape[1]
-        is_whole = is_whole and float(low).is_integer() and float(high).is_integer()
-        density, has_strays = nonzero / n_cells, (low, high) != whole_range
-        return cls(ends[0], ends[1], low, high, is_whole, bool(is_two_valued), density, has_strays)
+        return cls(
+            ends[0],
+            ends[1],
+            low,
+            high,
+            is_whole=bool(n_fractions <= few and low.is_integer() and high.is_integer()),
+            is_two_valued=not n_inner,
+            is_nearly_two_valued=bool(n_inner <= few),
+            density=nonzero / n_cells,
+            has_strays=(low, high) != whole_range,
+        )
 
     @property
     def is_unit_range(self) -> bool:
@@ -140,14 +152,21 @@ def _range(ends: np.ndarray) -> tuple[float, float]:
     return (0.0, 0.0) if math.isnan(low) else (low, high)
 
 
-def _usual_range(by_row: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    """Return the range of the rows' extremes, without a very few that widen it by half or more."""
-    few, inner = max(1.0, 0.001 * weights.sum()) + 1e-9, []
+def _usual_range(by_row: np.ndarray, weights: np.ndarray, few: float) -> tuple[float, float]:
+    """Return the range of the rows' extremes, without a `few` that are out of place.
+
+    Those widen it by half or more, leave [0, 1], or pass an end at which many rows stop.
+    """
+    inner = []
     for sign, ends in (1, by_row[0]), (-1, by_row[1]):
         order = np.argsort(sign * ends)
         rank = np.searchsorted(np.cumsum(weights[order])[:-1], few, "right")
         inner.append(ends[order[rank]])
     if not (margin := (inner[1] - inner[0]) / 2) > 0:
         return _range(by_row)
-    low, high = by_row[0][by_row[0] >= inner[0] - margin], by_row[1][by_row[1] <= inner[1] + margin]
+    is_wall = weights @ np.equal(by_row.T, inner) >= 10 * few
+    bounds = inner + np.where(is_wall, _ROUNDING, 1.0) * [-margin, margin]
+    if inner[0] >= 0 and inner[1] <= 1:
+        bounds = bounds.clip(-_ROUNDING, 1 + _ROUNDING)
+    low, high = by_row[0][by_row[0] >= bounds[0]], by_row[1][by_row[1] <= bounds[1]]
     return float(low.min()), float(high.max())

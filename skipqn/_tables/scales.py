@@ -1,15 +1,18 @@
 """Turn dates, durations and very large integers into numbers that a float64 holds."""
 
+import datetime
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from .column import Column
+from .column import Column, objects
 
 _NANOSECONDS = {"D": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _STEPS = 86_400 * 10**9, 3600 * 10**9, 60 * 10**9, 10**9, 10**6, 10**3, 1
 _LARGE, _MAX_INT = 2**52, 9.2e18
+TRUTHS = {"true": 1, "false": 0}
 
 
 def _ticks(values: np.ndarray) -> tuple[np.ndarray, int]:
@@ -38,7 +41,26 @@ def plain_numbers(column: Column) -> np.ndarray:
         raise ValueError("It holds dates or durations, where numbers are expected.")
     if column.kind != "O":
         return column.spread(column.values)
-    return column.spread(np.array([x if str(x).strip() else np.nan for x in column.values], float))
+    return column.spread(np.array(list(map(_number, column.values)), float))
+
+
+def _number(cell: Any) -> Any:
+    if not isinstance(cell, str):
+        return cell
+    text = cell.strip()
+    return float(TRUTHS.get(text.lower(), text or math.nan))
+
+
+def _date(cell: Any) -> Any:
+    """Parse ISO 8601 text only, since 01/02/2003 has two meanings."""
+    if not isinstance(cell, str):
+        return cell
+    return datetime.datetime.fromisoformat(cell.strip()) if cell.strip() else None
+
+
+def _with_dates(column: Column) -> Column:
+    dates = Column.of(objects(list(map(_date, column.values))))
+    return replace(dates, codes=np.append(dates.codes, -1)[column.codes])
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,15 +95,16 @@ class Scale:
         return cls(column.kind, origin, next(s for s in _STEPS if gap % s == 0), column.has_zone)
 
     def read(self, column: Column) -> np.ndarray:
+        if self.kind == "M" and column.kind == "O":
+            column = _with_dates(column)
         values = column.values
         if not len(values):
             return column.spread(values)
         if self.kind in "iu" and column.kind not in "iu":
             return plain_numbers(column) - self.origin
-        if self.kind == "M" and column.kind == "O":
-            values = values.astype("M8")
         if self.kind in "mM" and values.dtype.kind != self.kind:
-            raise ValueError(f"It held {'dates' if self.kind == 'M' else 'durations'} in training.")
+            held = "dates" if self.kind == "M" else "durations"
+            raise ValueError(f"It held {held} in training, and now holds other values.")
         check_zone(column.has_zone, self.has_zone)
         ticks, size = _ticks(values)
         origin, remainder = divmod(self.origin, size)

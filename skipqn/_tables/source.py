@@ -39,7 +39,7 @@ def naming(names: Sequence[Any] | None, i: int) -> Iterator[None]:
     """Put the column's name before the message of an error."""
     try:
         yield
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"In {column_name(names, i)}: {error}") from error
 
@@ -125,6 +125,8 @@ def result_place(X: Array) -> Place:
 
 def as_array(X: Any) -> Array:
     """Check the shape of anything but a frame, without converting its values."""
+    if frames.is_lazy(X):
+        raise TypeError("X is a lazy frame. Call its collect(), or give partial_fit its batches.")
     if isinstance(X, np.ma.MaskedArray):  # scikit-learn would read what lies under the mask
         X = np.ma.filled(
             X.astype(
