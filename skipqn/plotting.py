@@ -16,13 +16,14 @@ from ._estimators.adapters import as_rbm
 from ._estimators.effects import unit_effects
 from ._estimators.fitted import FittedRBM
 from ._tables.comparing import TablePair
+from ._tables.labels import as_text
 from ._tables.source import Source
 
 __all__ = ["plot_comparison", "plot_filters", "plot_history", "plot_images", "plot_samples"]
 
 Shape = tuple[int, int]
 _SETS = "real", "synthetic"
-_MAX_NAMES, _MAX_BARS, _MAX_POINTS = 80, 12, 3000
+_MAX_NAMES, _MAX_BARS, _MAX_BINS, _MAX_POINTS = 80, 12, 30, 3000
 
 
 def plot_images(
@@ -71,17 +72,14 @@ def plot_images(
 def _is_picture(rbm: FittedRBM, image_shape: Shape | None) -> bool:
     """Whether the model's rows are images. Other rows are drawn as a table."""
     encoding, side = rbm._encoding, math.isqrt(rbm._encoding.n_columns)
-    has_text = any(
-        getattr(r, "labels", np.empty(0)).dtype == object for r in encoding.readers.values()
-    )
-    is_pixels = len(set(encoding.types) - {"empty"}) == 1 and encoding.types[0] in (
-        "binary",
-        "gaussian",
-    )
-    is_square = side**2 == encoding.n_columns and side >= (
-        4 if encoding.keeps_zeros and not encoding.names else 7
-    )
-    return not has_text and (image_shape is not None or (is_square and (is_pixels or side >= 8)))
+    if any(encoding.cells(i, np.zeros(1))[0].dtype.kind not in "biuf" for i in encoding.readers):
+        return False
+    if image_shape is not None or side**2 != encoding.n_columns:
+        return image_shape is not None
+    # A table may have a square number of columns by chance, above all a small or a named one.
+    if set(encoding.types) - {"empty"} not in ({"binary"}, {"gaussian"}):
+        return side >= 8 and not encoding.names
+    return side >= (4 if encoding.keeps_zeros and not encoding.names else 7)
 
 
 def _plot_table(cells: np.ndarray, names: list[str], ax: Axes | None, **options: Any) -> Axes:
@@ -93,7 +91,7 @@ def _plot_table(cells: np.ndarray, names: list[str], ax: Axes | None, **options:
     if len(names) <= _MAX_NAMES:
         ax.set_xticks(
             range(len(names)),
-            names,
+            [_text(name, 36) for name in names],
             rotation=60,
             ha="right",
             rotation_mode="anchor",
@@ -122,7 +120,7 @@ def plot_filters(
     names, effects = unit_effects(rbm)
     units = np.argsort(-np.linalg.norm(effects, axis=1))[:n_filters]
     shown = np.sort(np.argsort(-np.linalg.norm(effects[units], axis=0))[:_MAX_NAMES])
-    effects, limit = effects[units][:, shown], max(1e-9, np.abs(effects).max())
+    effects, limit = effects[units][:, shown], np.abs(effects).max(initial=1e-9)
     ax = _plot_table(effects, [names[i] for i in shown], ax, cmap="RdBu_r", vmin=-limit, vmax=limit)
     ax.set_yticks(range(len(units)), units, fontsize=7)
     ax.set_ylabel("hidden unit")
@@ -169,54 +167,64 @@ def plot_comparison(
     pair = TablePair.of(X, samples, visible)
     errors = [pair.marginal_error(i) for i in range(pair.encoding.n_columns)]
     columns = np.sort(np.argsort(errors)[::-1][:n_marginals]).tolist()
-    width = min(4, len(columns) + 1)
-    height = math.ceil((len(columns) + 1) / width)
+    height = math.ceil((len(columns) + 1) / 4)
+    width = math.ceil((len(columns) + 1) / height)
     figure = plt.figure(figsize=(3.2 * width, 2.6 * height), layout="constrained")
     ax, real = figure.add_subplot(height, width, 1), pair.features[0]
-    components = PCA(min(2, *real.shape), random_state=0).fit(real)
+    with np.errstate(all="ignore"):  # constant rows have no variance to share out
+        components = PCA(min(2, *real.shape), random_state=0).fit(real)
+    n_points = min(_MAX_POINTS, *map(len, pair.features))  # or the larger set would hide the other
+    size = 4 if n_points > 500 else 12
     for table, label in zip(pair.features, _SETS, strict=True):
-        points = components.transform(table[:_MAX_POINTS])
-        ax.scatter(points[:, 0], points[:, -1], s=4, alpha=0.4, linewidths=0, label=label)
+        points = components.transform(table[:n_points])
+        ax.scatter(points[:, 0], points[:, -1], s=size, alpha=0.5, linewidths=0, label=label)
     ax.set(xlabel="first principal component", ylabel="second")
-    ax.legend(markerscale=3)
+    figure.legend(loc="outside upper center", ncols=2, markerscale=3, frameon=False)
     for place, column in enumerate(columns, 2):
         _plot_marginal(pair, column, figure.add_subplot(height, width, place))
     return figure
 
 
 def _plot_marginal(pair: TablePair, column: int, ax: Axes) -> None:
-    cells = pair.cells(column)
+    cells, encoding = pair.cells(column), pair.encoding
     values, counts = np.unique(np.concatenate(cells), return_counts=True)
+    ax.set_title(_text(encoding.titles[column], 36), fontsize=10, parse_math=False)
+    ax.set_ylabel("share of rows", fontsize=8)
     if pair.is_labels(column) or len(values) <= _MAX_BARS:
         values = np.sort(values[np.argsort(-counts)[:_MAX_BARS]])
+        ticks = np.arange(len(values))
         for offset, x in zip((-0.2, 0.2), cells, strict=True):
-            ax.bar(
-                np.arange(len(values)) + offset,
-                (x[:, None] == values).sum(axis=0) / max(1, len(x)),
-                0.4,
-            )
-        ticks, shown = np.arange(len(values)), values
+            ax.bar(ticks + offset, (x[:, None] == values).sum(axis=0) / max(1, len(x)), 0.4)
     else:
-        low, high = np.quantile(np.concatenate(cells), [0.002, 0.998])
-        bins = np.linspace(low, high + 1e-9, 31)
+        bins = _bins(*cells)
         for x in cells:
-            ax.hist(
-                x,
-                bins.tolist(),
-                weights=np.full(len(x), 1 / max(1, len(x))),
-                histtype="step",
-                lw=1.5,
-            )
-        ticks = shown = bins[::10]
-    labels = list(map(_text, pair.encoding.cells(column, shown)[0]))
-    if column in pair.encoding.readers and pair.is_labels(column):
-        labels = ["(new)" if code < 0 else label for code, label in zip(shown, labels, strict=True)]
+            ax.stairs(np.histogram(x, bins)[0] / max(1, len(x)), bins, lw=1.5)
+        if column not in encoding.readers:
+            ax.locator_params(axis="x", nbins=4)
+            return
+        ticks = values = np.rint(np.linspace(bins[0] + 0.5, bins[-1] - 0.5, 4))
+    labels = [
+        "(other)" if pair.is_labels(column) and code < 0 else _text(cell)
+        for code, cell in zip(values, encoding.cells(column, values)[0], strict=True)
+    ]
     ax.set_xticks(ticks, labels, rotation=40, ha="right", fontsize=8, parse_math=False)
-    ax.set_title(pair.encoding.titles[column], fontsize=10, parse_math=False)
 
 
-def _text(cell: Any) -> str:
-    return f"{cell:.6g}" if isinstance(cell, float | np.floating) else str(cell)[:16]
+def _bins(real: np.ndarray, synthetic: np.ndarray) -> np.ndarray:
+    """Return equal bins. If real values lie on a grid, each bin has as many of its points."""
+    cells, gaps = np.r_[real, synthetic], np.diff(np.unique(real))
+    low, high = np.quantile(cells, [0.002, 0.998], method="nearest")
+    low, high = (low, high) if low < high else (cells.min(), cells.max())
+    width = (high - low) / min(_MAX_BINS, 5 + len(real) ** 0.5)
+    if len(gaps) and (step := gaps.min()) > width / 100:
+        width = step * math.ceil(width / step - 1e-9)
+        low -= (low - real[0] + step / 2) % step
+    return low + width * np.arange((high - low) // width + 2)
+
+
+def _text(cell: Any, room: int = 20) -> str:
+    text = " ".join(as_text(cell).split())
+    return text if len(text) <= room else text[: room - 1] + "…"
 
 
 def plot_history(estimator: Any, *, x: str = "n_iter", ax: Axes | None = None) -> Axes:

@@ -8,10 +8,12 @@ from scipy import sparse
 from .._arrays.functions import blocks
 from .._arrays.namespace import Array, Place, to_numpy
 from .._arrays.sparse import dense
+from .._tables.binary import FlagEncoder
 from .._tables.categorical import CategoricalEncoder
 from .._tables.encoder import Encoder
 from .._tables.encoding import Encoding
 from .._tables.gaussian import GaussianEncoder
+from .._tables.labels import as_text
 from .._tables.numeric import NumericEncoder
 from .._tables.one_hot import OneHotEncoder
 from .._tables.source import take_rows
@@ -32,12 +34,16 @@ def unit_effects(rbm: FittedRBM) -> tuple[list[str], np.ndarray]:
             mean[entries] + 1e-12,
         )
         encoder, i = encoding.locate(column)
+        if isinstance(encoder, NumericEncoder):  # training's counts have no sampling noise
+            shares = encoder.levels[i].weights
         if isinstance(encoder, GaussianEncoder):
             names.append(f"{title}: high")
             effects.append(2 * weights[0])
         elif encoder.name == "binary":
-            label = encoding.cells(column, encoder.outcomes(i)[0])[0][1]
-            names.append(title if label == 1 else f"{title} = {label}")
+            label = as_text(encoding.cells(column, encoder.outcomes(i)[0])[0][1])
+            is_plain = column not in encoding.readers and label == "1"
+            is_pixel = not isinstance(encoder, FlagEncoder)
+            names.append(title if is_plain or is_pixel or label == "True" else f"{title} = {label}")
             effects.append(weights[0])
         else:
             for suffix, part in _contrasts(encoding, encoder, i, shares):
@@ -56,7 +62,7 @@ def _contrasts(
         yield "", shares * encoder.outcomes(i)[1][:, 1]
     elif isinstance(encoder, CategoricalEncoder):
         labels = encoding.cells(column, encoder.representatives(i))[0]
-        for level, label in enumerate(labels):
+        for level, label in enumerate(map(as_text, labels)):
             yield ": rare labels" if level == encoder.levels[i][-1] else f" = {label}", each[level]
     elif isinstance(encoder, NumericEncoder):
         ends = np.r_[0, np.cumsum(shares)] / shares.sum()

@@ -11,6 +11,7 @@ from .._arrays.namespace import Place, to_numpy
 from .._arrays.sparse import dense
 from . import frames
 from .encoding import Encoding
+from .labels import Labels
 from .learning import learn_encoding
 from .source import Source
 
@@ -44,7 +45,7 @@ class TablePair:
         )
 
     def is_labels(self, column: int) -> bool:
-        return self.encoding.types[column] == "categorical" and column in self.encoding.readers
+        return isinstance(self.encoding.readers.get(column), Labels)
 
     def cells(self, column: int) -> list[np.ndarray]:
         """Return a column's observed numbers in each table."""
