@@ -9,12 +9,16 @@ import array_api_compat
 import numpy as np
 
 Array: TypeAlias = Any
+_NAMESPACES: dict[type, Any] = {}
 
 
 def namespace(x: Array) -> Any:
     """Return the array API namespace of `x`."""
     # NumPy 2 follows the standard itself, and the wrappers cost more than a small product does.
-    return np if isinstance(x, np.ndarray | np.generic) else array_api_compat.array_namespace(x)
+    if (kind := type(x)) not in _NAMESPACES:
+        is_numpy = isinstance(x, np.ndarray | np.generic)
+        _NAMESPACES[kind] = np if is_numpy else array_api_compat.array_namespace(x)
+    return _NAMESPACES[kind]
 
 
 @cache

@@ -12,6 +12,8 @@ from .layer import Layer
 
 # Further down, float32 cannot hold the normal's tail. The unit is nearly exponential there.
 _LOWEST_FIELD = -11.0
+# A quiet unit has little variance, but one step can wake it, and then nothing bounds it.
+_RESOLUTION = 8.0
 
 
 class ReLU(Layer):
@@ -55,6 +57,9 @@ class ReLU(Layer):
 
     def neutral(self, place: Place) -> Array:
         return place.full((1, self.size), math.sqrt(2 / math.pi))
+
+    def resolution(self, bias: Array) -> Array:
+        return _RESOLUTION * namespace(bias).ones_like(bias)
 
     def unbounded_variance(self, bias: Array) -> Array:
         return namespace(bias).ones_like(bias)

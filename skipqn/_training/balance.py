@@ -17,26 +17,30 @@ from .._model.rbm import RBM
 from . import cg
 from .completion import BANK_SIZE, draw_states
 from .loop import Loop
+from .schedule import Budget
 from .state import TrainingState
 
 _ROWS, _MAX_CELLS, _ROW_STARTS, _CHAIN_STARTS = 4096, 2**21, 320, 64
-FIRST_STEPS, _MAX_ROUNDS, _SUSPECTS = 24, 8, 24
+_FIRST_STEPS, _MAX_ROUNDS, _SUSPECTS = 24, 8, 24
 # Nats of KL divergence between the shares: too little to mend, and too little to check again.
 _NEGLIGIBLE, _SMALL, _NOISE = 0.0005, 0.01, 0.002
 
 
-def balanced(loop: Loop, state: TrainingState, max_sweeps: float) -> TrainingState:
+def balanced(loop: Loop, state: TrainingState, max_sweeps: float, budget: Budget) -> TrainingState:
     """Return the state with its average model mended, and with chains that stand for that model.
 
     Parameters
     ----------
     max_sweeps : float
         The most sweeps of single chains to spend on one measurement.
+    budget : Budget
+        No further round starts unless its time allows.
     """
     data, random, model = loop.problem.data, loop.random, state.average
-    place, n_chains, n_steps = model.place, N_CHAINS, FIRST_STEPS
+    place, n_chains, n_steps = model.place, N_CHAINS, _FIRST_STEPS
     suspects: list[Array] = []  # states of regions that were too heavy, which must be found again
     for _ in range(_MAX_ROUNDS):
+        begun = budget.elapsed()
         part = data.head(min(_ROWS, max(256, _MAX_CELLS // model.visible.size)))
         v = next(draw_states(data, [part], model, state.chains[:BANK_SIZE].h, random)).v
         rows = WeightedStates.of(model, v, part.weights)
@@ -55,7 +59,8 @@ def balanced(loop: Loop, state: TrainingState, max_sweeps: float) -> TrainingSta
         while True:
             ascent = regions.ascend(n_chains, n_steps, random)
             noise = wanted @ regions.log_masses(ascent)[1]
-            if noise < _NOISE or 5 * n_steps * n_chains > max_sweeps:
+            is_affordable = 5 * n_steps * n_chains <= max_sweeps and budget.allows(3, since=begun)
+            if noise < _NOISE or not is_affordable:
                 break
             n_chains, n_steps = 2 * n_chains, round(2.5 * n_steps)
         excess = regions.corrections(wanted, ascent)
@@ -68,7 +73,7 @@ def balanced(loop: Loop, state: TrainingState, max_sweeps: float) -> TrainingSta
         suspects.append(ascent.ends.take(place.move(heavy)).h)
         model = _mended(loop, state, regions, regions.chains + ascent.ends, wanted, -excess)
         state = replace(state, model=model, average=model)
-        if divergence < _SMALL:
+        if divergence < _SMALL or not budget.allows(1, since=begun):
             break
     return state
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from .._arrays.random import Random
-from .._inference.regions import N_CHAINS
-from .balance import FIRST_STEPS, balanced
+from .balance import balanced
 from .dataset import Dataset
 from .loop import Loop, Problem
 from .probe import Probe
@@ -17,8 +16,9 @@ from .state import TrainingState
 # With n_iter="auto", a fit explores for at most HOLD of these steps.
 MAX_STEPS = 10_000
 _HELD_SHARE, _MAX_HELD = 0.15, 4096
-# The share of the training's work that the final check may take.
-_CHECK_SHARE = 0.06
+# The share of the training's work that the final check may take. A round of it costs about so many
+# steps, so a fit of a set length is checked only if that share covers one.
+_CHECK_SHARE, _ROUND_STEPS = 0.06, 30
 
 
 @dataclass(frozen=True)
@@ -80,13 +80,22 @@ class Course:
         if problem is not self.problem:
             loop = Loop(self.problem, random)
             report = replace(report, state=report.state.with_prior(n_rows=self.problem.data.total))
+        is_checked = self._deserves_check(report.state)
+        if is_checked:
+            budget = replace(budget, max_time=(1 - _CHECK_SHARE) * budget.max_time)
         while report.progress < 1:
             report = self._step(loop, report, budget)
             if report.state.is_stationary and self.ends_itself:
                 report = replace(report, progress=1.0, converged=True)
             if report.progress < 1:
                 yield report
-        yield replace(report, state=self._checked(loop, report))
+        state = report.state
+        if self.problem.enumeration is not None:
+            state = replace(state, chains=loop.exact_chains(state.average))
+        elif is_checked:
+            max_sweeps = _CHECK_SHARE * state.n_steps * len(state.chains) * (2 + state.n_sweeps)
+            state = balanced(loop, state, max_sweeps, self.budget)
+        yield replace(report, state=state)
 
     def _while_exploring(self, random: Random) -> tuple[Problem, Dataset | None]:
         data = self.problem.data
@@ -108,20 +117,12 @@ class Course:
         passes = int((report.rows_done + n_rows) // self.problem.data.pass_length)
         return Report(state, report.rows_done + n_rows, n_rows, progress, report.converged, passes)
 
-    def _checked(self, loop: Loop, report: Report) -> TrainingState:
-        state, trainer = report.state, self.problem.trainer
-        if self.problem.enumeration is not None:
-            return replace(state, chains=loop.exact_chains(state.average))
-        max_sweeps = _CHECK_SHARE * state.n_steps * len(state.chains) * (2 + state.n_sweeps)
-        is_likelihood = (
-            trainer.keeps_chains
-            and trainer.averages
-            and trainer.completion.sparsity is None
-            and not self.problem.labels
-        )
-        if is_likelihood and (self.ends_itself or max_sweeps > 3 * FIRST_STEPS * N_CHAINS):
-            return balanced(loop, state, max_sweeps)
-        return state
+    def _deserves_check(self, explored: TrainingState) -> bool:
+        problem, trainer = self.problem, self.problem.trainer
+        is_likelihood = trainer.completion.sparsity is None and not problem.labels
+        is_sampled = trainer.keeps_chains and trainer.averages and problem.enumeration is None
+        is_long = _CHECK_SHARE * explored.n_steps / HOLD >= _ROUND_STEPS
+        return is_likelihood and is_sampled and (self.ends_itself or is_long)
 
 
 def stream_steps(

@@ -38,7 +38,7 @@ class HF(Trainer):
     def noisy_step(self, state: TrainingState, step: NoisyStep) -> TrainingState:
         state, ensemble = step.expect(state)
         model, (newton, damping) = state.model, self._solve(state, step, ensemble, 1)
-        length = step.trusted_length(newton, _RELAXATION)
+        length = step.trusted_length(model, newton, _RELAXATION)
         moved = model.moved(length * newton.step)
         rise = total(
             inner(b.weights, b.log_marginal(moved) - b.log_marginal(model))

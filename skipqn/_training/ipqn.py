@@ -43,7 +43,7 @@ class IPQN(Trainer):
         return self._sub_train(
             state,
             step,
-            lambda model, newton: model.moved(newton.step * step.trusted_length(newton, 1.0)),
+            lambda model, newton: model.moved(newton.step * step.trusted_length(model, newton, 1.0)),
         )
 
     def exact_step(self, state: TrainingState, step: ExactStep) -> TrainingState:
@@ -108,7 +108,7 @@ class IPQN(Trainer):
             # Past 2, a step on the true curvature is unstable.
             most = _MAX_RELAXATION if step.enumerate is None else _SAFE_RELAXATION
             relaxation = at_most(at_least(relaxation * change, _MIN_RELAXATION), most)
-        moved = model.moved(newton.step * step.trusted_length(newton, relaxation))
+        moved = model.moved(newton.step * step.trusted_length(model, newton, relaxation))
         return replace(state, model=moved, step_scale=relaxation, last=newton)
 
     def _accelerated(self, state: TrainingState, step: ExactStep) -> TrainingState:

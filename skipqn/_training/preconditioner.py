@@ -101,7 +101,7 @@ class Kronecker:
 
     @classmethod
     def whitening(
-        cls, model: RBM, moments: LayerMoments, damping: tuple[Array | float, float]
+        cls, model: RBM, moments: LayerMoments, damping: tuple[Array | float, Array | float]
     ) -> "Kronecker":
         """Multiply by (Cov(v) + δ_v)⁻¹ ⊗ (Cov(h) + δ_h)⁻¹, in centred coordinates."""
         visible = _Inverse.of(moments.parts[0], damping[0], _VISIBLE_LEAD, _HIDDEN_BIAS_GAIN)
@@ -143,8 +143,9 @@ class Preconditioner:
         of_features = xp.concat(
             [resolution[:n], model.place.full(model.visible.n_features - n, _BASIS_RESOLUTION)]
         )
+        of_hidden = model.hidden.resolution(model.hidden_bias)
         self._kronecker = Kronecker.whitening(
-            model, moments, (damping[0] * of_features, damping[1])
+            model, moments, (damping[0] * of_features, damping[1] * of_hidden)
         )
         self._top = self._kronecker.visible.leading(_TOP), self._kronecker.hidden.leading(_TOP)
         v = model.visible.features(rows.v) @ self._top[0][:-1, :] + self._top[0][-1, :]

@@ -57,6 +57,11 @@ class Budget:
     def elapsed(self) -> float:
         return time.perf_counter() - self.started
 
+    def allows(self, times: float, *, since: float) -> bool:
+        """Whether there is time to repeat, so many times, the work since that elapsed time."""
+        now = self.elapsed()
+        return now + times * (now - since) <= self.max_time
+
     def progress(self, n_rows: float, n_steps: int) -> float:
         return min(
             1.0, max(n_rows / self.n_rows, n_steps / self.n_steps, self.elapsed() / self.max_time)

@@ -17,9 +17,9 @@ from .state import TrainingState
 
 # A few hundred chains miss most of the curvature. This much of the Kronecker guess stands in.
 DAMPING = 0.7
-# The nats of KL divergence by which a noisy step may move the model. Enumeration sees rare states,
-# whose growth the quadratic understates.
-_RADIUS, _ENUMERATED_RADIUS = 16.0, 4.0
+# The nats of KL divergence by which a noisy step may move the model. The quadratic understates the
+# growth of rare states, which enumeration sees, and of unbounded hidden units.
+_RADIUS, _SHORT_RADIUS = 16.0, 4.0
 
 Enumerate = Callable[[RBM], tuple[Ensemble, Array]]
 """Gives a model's exact ensemble and log Z."""
@@ -85,9 +85,10 @@ class NoisyStep(Step):
         states = WeightedStates.of(state.model, sweep.chains.v, field=sweep.hidden_field)
         return replace(state, chains=sweep.chains), Ensemble([states])
 
-    def trusted_length(self, newton: Newton, relaxation: Array | float) -> Array:
+    def trusted_length(self, model: RBM, newton: Newton, relaxation: Array | float) -> Array:
         """Return the factor on a Newton step, which keeps it in the trust region."""
-        bound = length_for(_ENUMERATED_RADIUS if self.enumerate else _RADIUS, newton.gain)
+        is_steep = self.enumerate is not None or model.hidden.counts is None
+        bound = length_for(_SHORT_RADIUS if is_steep else _RADIUS, newton.gain)
         # A relaxation below 1 means that steps overshoot, so it shortens bounded ones too.
         return self.pace * relaxation * at_most(bound / at_least(relaxation + 0 * bound, 1.0), 1.0)
 
