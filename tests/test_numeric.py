@@ -123,7 +123,7 @@ def test_draws_keep_the_columns_law_and_kind(name):
     if name in WHOLE:
         assert_array_equal(drawn, np.rint(drawn))
     else:
-        assert np.isin(drawn, x).mean() < 0.001
+        assert np.isin(drawn, x).mean() < 0.001 and len(set(drawn)) > 3950
 
 
 def test_draws_of_whole_numbers_follow_their_scores():
@@ -136,10 +136,8 @@ def test_draws_of_whole_numbers_follow_their_scores():
 
 def test_heaps_at_round_values_are_kept():
     rng = np.random.default_rng(0)
-    x = np.where(rng.random(N) < 0.6, rng.choice([20, 35, 40], N), rng.integers(1, 90, N))
-    drawn = fit(x).sample(4000)
-    for value in 20, 35, 39, 40:
-        assert_allclose(np.mean(drawn == value), np.mean(x == value), atol=0.025)
+    x = np.where(rng.random(N) < 0.4, 100 * rng.integers(1, 50, N), rng.integers(1, 5000, N))
+    assert_allclose(np.mean(fit(x).sample(4000) % 100 == 0), 0.4, atol=0.06)
 
 
 def test_the_gap_between_two_clusters_stays_empty():

@@ -189,6 +189,7 @@ def test_bits_that_seldom_meet_are_not_cut_into_groups(bits, rng):
 
 OTHER_FORMS = {
     "case and spaces": lambda t: t.assign(town=" " + t["town"].str.upper().str.replace(" ", "  ")),
+    "full-width": lambda t: t.assign(town=t["town"].str.replace("A", "\uff21")),
     "two labels": lambda t: t.assign(sex=t["sex"].str.upper()),
     "bytes": lambda t: t.assign(town=t["town"].str.encode("utf-8")),
     "text for labels": lambda t: t.astype({"grade": str}),
@@ -236,6 +237,11 @@ def test_a_column_of_mostly_unseen_values_is_named(method, table):
         with pytest.warns(UserWarning, match=f"column '{name}', 100%"):
             call(table.assign(**{name: value}))
     call(table.assign(town=table["town"].mask(table.index < 30, "Cork")))
+
+
+def test_one_renamed_label_is_named_though_it_is_not_the_majority(table):
+    with pytest.warns(UserWarning, match="column 'town', [23][0-9]%"):
+        fit(table).transform(table.replace({"town": {"New York": "NYC"}}))
 
 
 def test_unseen_labels_are_named_however_the_rows_are_arranged(table):

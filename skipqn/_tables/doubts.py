@@ -8,6 +8,7 @@ import numpy as np
 from .._arrays.functions import blocks
 from .._arrays.namespace import Array, to_numpy
 from .._arrays.sparse import dense
+from .categorical import CategoricalEncoder
 from .encoder import Encoder
 from .labels import is_number
 from .source import column_name, take_columns, take_rows
@@ -34,7 +35,7 @@ def doubt_of_labels(labels: np.ndarray, rare_share: float) -> str | None:
 
 
 def doubts_of_rows(encoders: Sequence[Encoder], X: Array, names: list[Any] | None) -> list[str]:
-    """Name the columns of numbers that are mostly unlike those in training."""
+    """Name the columns of numbers in which many cells are unlike those in training."""
     encoders = [e for e in encoders if type(e).strangers is not Encoder.strangers]
     some, messages = X, []
     if encoders and X.shape[0] > _CHECKED_ROWS:
@@ -44,18 +45,26 @@ def doubts_of_rows(encoders: Sequence[Encoder], X: Array, names: list[Any] | Non
         counts, n_cells = _count_strangers(encoder, some)
         if some is not X and n_cells.min() < _ENOUGH_CELLS:
             counts, n_cells = _count_strangers(encoder, X)
-        # A few far numbers are outliers, and not a change of units.
         is_numeric = encoder.name == "numeric"
-        for i in np.flatnonzero(counts > 0.5 * np.maximum(n_cells, 10 if is_numeric else 1)):
-            relation = "far from those seen in" if is_numeric else "not among those kept from"
+        relation = "far from those seen in" if is_numeric else "not among those kept from"
+        for i in np.flatnonzero(counts > _allowance(encoder, n_cells)):
             messages.append(
                 f"In {column_name(names, encoder.columns[i])}, {counts[i] / n_cells[i]:.0%} of the "
                 f"values are {relation} training. Check their form and units, or drop the column "
                 "if it holds identifiers."
             )
     if (n_more := len(messages) - _NAMED_COLUMNS) > 1:
-        messages[_NAMED_COLUMNS:] = [f"In {n_more} more columns, most values are unfamiliar too."]
+        messages[_NAMED_COLUMNS:] = [f"In {n_more} more columns, many values are unfamiliar too."]
     return messages
+
+
+def _allowance(encoder: Encoder, n_cells: np.ndarray) -> np.ndarray:
+    """Return how many strangers each column may have without a message."""
+    if encoder.name == "numeric":  # a few far numbers are outliers, and not a change of units
+        return np.maximum(n_cells / 2, 5)
+    # Where no label was rare, one that is renamed must show, though it is seldom the majority.
+    expects_them = isinstance(encoder, CategoricalEncoder) and encoder.is_pooled
+    return np.where(expects_them, n_cells / 2, np.minimum(n_cells / 2, np.maximum(n_cells / 5, 10)))
 
 
 def _count_strangers(encoder: Encoder, X: Array) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -122,7 +123,7 @@ def _canonical(label: Any) -> Any:
     if isinstance(label, bytes):
         label = label.decode(errors="replace")
     if isinstance(label, str):
-        label = " ".join(label.split()).casefold()
+        label = " ".join(unicodedata.normalize("NFKC", label).split()).casefold()
         if _NUMBER.fullmatch(label):
             with suppress(ValueError):
                 return int(label)

@@ -55,7 +55,10 @@ def _date(cell: Any) -> Any:
     """Parse ISO 8601 text only, since 01/02/2003 has two meanings."""
     if not isinstance(cell, str):
         return cell
-    return datetime.datetime.fromisoformat(cell.strip()) if cell.strip() else None
+    try:
+        return datetime.datetime.fromisoformat(cell.strip()) if cell.strip() else None
+    except ValueError:
+        raise ValueError(f"{cell!r} is not a date like 2003-02-01. Convert the column.") from None
 
 
 def _with_dates(column: Column) -> Column:
