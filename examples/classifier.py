@@ -8,14 +8,15 @@ from sklearn.model_selection import train_test_split
 from skipqn import IPQNRBM, RBMClassifier
 
 X, y = load_digits(return_X_y=True)
-X_train, X_test, y_train, y_test = train_test_split(X / 16, y, test_size=500, random_state=0)
+X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=500, random_state=0)
 few = slice(100)
 partial = np.full(len(y_train), -1)
 partial[few] = y_train[few]
 
+baseline = LogisticRegression(max_iter=1000)
 rbm = RBMClassifier(IPQNRBM(100), unlabeled=-1, random_state=0)
 for name, model, rows, labels in [
-    ("logistic regression, 100 labels", LogisticRegression(C=10), X_train[few], y_train[few]),
+    ("logistic regression, 100 labels", baseline, X_train[few], y_train[few]),
     ("RBM, 100 labels", rbm, X_train[few], y_train[few]),
     ("RBM, 100 labels and all rows", rbm, X_train, partial),
     ("RBM, all labels", rbm, X_train, y_train),

@@ -7,6 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.neural_network import BernoulliRBM
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from skipqn import IPQNRBM
 from skipqn.metrics import log_likelihood
@@ -26,7 +27,8 @@ print(f"{'':22} accuracy  log-likelihood  seconds")
 IPQNRBM(100, n_iter=10).fit(X_train)  # keeps compilation out of the times below
 for name, rbm in models.items():
     start = time.perf_counter()
-    pipeline = make_pipeline(rbm, LogisticRegression(C=10, max_iter=2000)).fit(X_train, y_train)
+    pipeline = make_pipeline(rbm, StandardScaler(), LogisticRegression(max_iter=2000))
+    pipeline.fit(X_train, y_train)
     seconds = time.perf_counter() - start
     accuracy = pipeline.score(X_test, y_test)
     print(f"{name:22} {accuracy:8.3f} {log_likelihood(rbm, X_test):15.2f} {seconds:8.1f}")

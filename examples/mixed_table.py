@@ -17,7 +17,7 @@ def show(title, rows):
 
 
 rbm = IPQNRBM(sparsity="auto", feature_temperature="auto", random_state=0)
-pipeline = make_pipeline(rbm, LogisticRegression(C=10, max_iter=1000)).fit(X[:250], y[:250])
+pipeline = make_pipeline(rbm, LogisticRegression(max_iter=1000)).fit(X[:250], y[:250])
 print("Palmer penguins (Horst, Hill and Gorman), as read from the file")
 print(f"Accuracy of the species, from features: {pipeline.score(X[250:], y[250:]):.3f}")
 
