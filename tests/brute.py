@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import block_diag
 from scipy.special import logsumexp
 
@@ -112,3 +113,48 @@ def independent_columns(train, test):
 def largest_z_score(draws, mean, variance):
     """Return the worst error of the draws' mean, in standard errors."""
     return np.max(np.abs(draws.mean(axis=0) - mean) / np.sqrt(variance / len(draws) + 1e-12))
+
+
+def clustered(kind, n_rows, seed=0):
+    """Return rows from four clusters, for one type of unit or a "mixed" frame, and the clusters."""
+    centres, rng = np.random.default_rng(1).normal(size=(4, 12)), np.random.default_rng(seed)
+    cluster = rng.integers(4, size=n_rows)
+    z = 2 * centres[cluster] + rng.normal(size=(n_rows, 12))
+    if kind == "binary":
+        return (z > 0).astype(float), cluster
+    if kind == "categorical":
+        return np.digitize(z[:, :8], [-1.5, 0, 1.5]), cluster
+    if kind == "gaussian":
+        return 100 + z[:, :6] * [1, 2, 0.5, 3, 1, 1], cluster
+    if kind == "numeric":
+        return np.c_[z[:, :4], np.exp(z[:, 4] / 2), np.rint(3 * z[:, 5])], cluster
+    columns = {
+        "height": 170 + 3 * z[:, 0],
+        "visits": rng.poisson(1 + 2 * cluster),
+        "town": np.array(["Ayr", "Bath", "Cork", "Derby"])[cluster],
+        "grade": pd.Categorical.from_codes(np.digitize(z[:, 1], [-1, 1]), ["low", "mid", "top"]),
+        "member": z[:, 2] > 0,
+        "spend": np.where(rng.random(n_rows) < 0.1, np.nan, np.exp(z[:, 3] / 2)),
+    }
+    return pd.DataFrame(columns), cluster
+
+
+def rugged(n_visible, n_hidden, seed=0):
+    """Return an estimator of bits with strong weights, and two far modes of unequal mass."""
+    rng = np.random.default_rng(seed)
+    W = rng.normal(0, 0.7, (n_hidden, n_visible)) + 6 / np.sqrt(n_hidden * n_visible)
+    a, b = -W.sum(axis=0) / 2 + 0.1, -W.sum(axis=1) / 2
+    return planted(W, a, b, seed=seed)
+
+
+def table(estimator, n_visible):
+    """Return all rows of a model of bits, and the log-probability of each."""
+    (W, a, b), V = weights(estimator), states(n_visible)
+    log_p = V @ a + np.logaddexp(0, V @ W.T + b).sum(axis=1)
+    return V, log_p - logsumexp(log_p)
+
+
+def given_cells(V, log_p, row):
+    """Return log p(the row's observed cells), and the probability of each of `V` given them."""
+    log_p = np.where(((row == V) | np.isnan(row)).all(axis=1), log_p, -np.inf)
+    return logsumexp(log_p), np.exp(log_p - logsumexp(log_p))

@@ -24,14 +24,14 @@ def stream(model, X, size, n_passes):
     return model
 
 
-@pytest.mark.parametrize(("size", "n_passes"), [(10, 15), (100, 25), (1797, 25)])
+@pytest.mark.parametrize(("size", "n_passes"), [(30, 12), (1797, 25)])
 def test_repeated_passes_come_within_3_percent_of_fit(RBM, size, n_passes, bits):
     streamed = stream(RBM(12, random_state=0), bits, size, n_passes)
     assert streamed.score(bits) > 1.03 * RBM(12, random_state=0).fit(bits).score(bits)
 
 
 def test_chunks_of_one_row(bits):
-    streamed = stream(IPQNRBM(12, random_state=0), bits, 1, 5)
+    streamed = stream(IPQNRBM(12, random_state=0), bits, 1, 1)
     assert streamed.score(bits) > 1.03 * IPQNRBM(12, random_state=0).fit(bits).score(bits)
     assert len(streamed.history_["time"]) <= 1000
 

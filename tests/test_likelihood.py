@@ -142,8 +142,11 @@ def test_log_z_is_computed_once_for_each_set_of_weights(bits, monkeypatch):
     assert len(calls) == 1
     model.components_ *= 2
     assert_allclose(model.score_samples(bits), brute.log_likelihood(bits, *brute.weights(model)))
-    model.partial_fit(bits).score(bits)
-    assert len(calls) == 3
+    assert len(calls) == 2
+    model.partial_fit(bits)
+    calls.clear()
+    model.score(bits)
+    assert len(calls) == 1
 
 
 def test_a_rows_score_depends_on_neither_other_rows_nor_the_call(bits):

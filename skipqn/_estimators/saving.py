@@ -63,6 +63,8 @@ def to_saved(state: dict[str, Any]) -> dict[str, Any]:
         name: to_numpy(x) if name.endswith("_") and array_api_compat.is_array_api_obj(x) else x
         for name, x in state.items()
     }
+    if stream := state.get("_stream"):
+        saved["_memory"] = state["_memory"] | {"weight_scale": tuple(stream.scale)}
     if "_encoding" in saved:
         saved |= {"_encoding": _plain(saved["_encoding"]), "_cache": {}, "_stream": None}
     return saved | {"_format_version": FORMAT_VERSION}

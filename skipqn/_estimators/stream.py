@@ -14,51 +14,45 @@ import numpy as np
 from .._arrays.namespace import Array, Place, to_numpy
 from .._arrays.random import Random
 from .._arrays.sparse import dense
-from .._inference.sampler import Chains, Sampler
+from .._inference.sampler import Chains
 from .._model.rbm import RBM
 from .._tables.binary import BinaryEncoder
 from .._tables.encoder import Extent
 from .._tables.encoding import Encoding, checked_extent
 from .._tables.profile import IMAGE_COLUMNS, weighted_blocks
-from .._tables.reservoir import Reservoir
-from .._tables.source import Source, take_columns, take_rows
-from .._training.course import Report, stream_steps
+from .._tables.reservoir import Reservoir, WeightScale
+from .._tables.source import Source, take_columns
+from .._training.course import Report
 from .._training.dataset import Dataset
 from .._training.loop import Loop, Problem
 from .._training.prior import Prior
-from .._training.schedule import Batches
+from .._training.schedule import Batches, stream_pace
 from .._training.state import TrainingState, first_model
 from .._training.summary import Summary
 from . import attributes, preparation
+from .replay import Replay, with_real_spacing
 from .transfer import transferred
 from .validation import draw_seed
 
 # A call draws this many rows for each that it brings, and at least this many.
 _DRAWS_PER_ROW, _MIN_DRAWS, _MAX_DRAWS = 2, 64, 2**21
-_OWN_SAMPLES, _OWN_SAMPLE_CELLS, _SWEEPS = 4096, 2**22, 2
+_OWN_SAMPLES, _OWN_SAMPLE_CELLS = 4096, 2**22
+# A model's own samples teach it nothing but noise, which adds up each time that it is frozen
+# again. So steps shrink by this power of the real rows' share.
+_REAL_SHARE_POWER = 0.75
+# A stream never settles as a fit does, so its Newton steps are shorter throughout.
+_PACE = 0.5
+# A chunk is novel if a column's mean is this many deviations off, beyond its standard errors.
+_NOVEL_GAP, _NOVEL_ERRORS, _NOVEL_DRAWS = 0.3, 4, 5
+_COMPARED_ROWS, _COMPARED_CELLS = 512, 2**22
+# Until steps have gone this far from a frozen model, an average of them would only lag.
+_AVERAGED_TRAVEL = 3.0
 # The encoding is fitted again when the weight has doubled, or this share of a column is misread.
 _MISFIT_SHARE = 0.02
 # Up to this many steps, a new encoding starts the model afresh and repeats them.
 _YOUNG_STEPS = 40
 # After this many rows, a chunk of images on a plainly different scale is refused.
 _SETTLED = 100
-
-
-@dataclass(frozen=True, eq=False)
-class Replay:
-    """A frozen model, whose samples stand for rows that are gone."""
-
-    model: RBM
-    chains: Chains
-    weight: float
-
-    def numbers(self, encoding: Encoding, size: int, random: Random) -> tuple["Replay", np.ndarray]:
-        chains, parts = self.chains, []
-        for _ in range(0, size, len(chains)):
-            chains = Sampler().run(self.model, chains, _SWEEPS, random).chains
-            parts.append(to_numpy(chains.v))
-        states = np.concatenate(parts)[random.host.permutation(len(parts) * len(chains))[:size]]
-        return replace(self, chains=chains), encoding.decode(states.astype(float), random)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +67,10 @@ class Stream:
         The weight of the cells since then that the encoding reads poorly.
     repeats : float
         The weight of one observation.
+    scale : WeightScale
+        All weights here are counts of rows on this scale.
+    is_edited : bool
+        Whether the user has changed the weights, so that they must not start afresh.
     """
 
     encoding: Encoding
@@ -82,12 +80,28 @@ class Stream:
     replay: Replay | None
     reviewed: float
     misfits: np.ndarray
-    repeats: float = 1.0
+    repeats: float
+    scale: WeightScale
+    is_edited: bool = False
     loop: Loop | None = None
 
     @property
     def total(self) -> float:
         return self.reservoir.total + (self.replay.weight if self.replay else 0.0)
+
+    def on_scale(self, scale: WeightScale) -> "Stream":
+        factor, replay = self.scale.factor_to(scale), self.replay
+        if factor == 1:
+            return replace(self, scale=scale)
+        return replace(
+            self,
+            reservoir=self.reservoir.scaled(factor, scale.least_count),
+            replay=replay
+            and replace(replay, weight=max(factor * replay.weight, scale.least_count)),
+            reviewed=factor * self.reviewed,
+            misfits=factor * self.misfits,
+            scale=scale,
+        )
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Stream":
         return self
@@ -100,7 +114,7 @@ class Chunk:
         self, estimator: Any, X: Any, source: Source, weights: np.ndarray, started: float
     ) -> None:
         resumes = estimator.__sklearn_is_fitted__()
-        self._estimator, self._X, self._source, self._weights = estimator, X, source, weights
+        self._estimator, self._X, self._source = estimator, X, source
         types = preparation.hidden_types_for(estimator, source, resumes=resumes)
         self._hidden, self._place = (
             attributes.hidden_layer(types),
@@ -111,7 +125,10 @@ class Chunk:
         self._n_draws = int(
             np.clip(_DRAWS_PER_ROW * np.count_nonzero(weights), _MIN_DRAWS, _MAX_DRAWS)
         )
-        self.stream = self._with_chunk(self._resumed() if resumes else None)
+        past = self._resumed() if resumes else None
+        self._scale = (past.scale if past else WeightScale()).added(weights)
+        self._weights = self._scale.counts(weights)
+        self.stream = self._with_chunk(past and past.on_scale(self._scale))
         data = self._mixture()
         output, fitted = source.place, Place.of(estimator.components_) if resumes else source.place
         output = output.single if fitted.dtype == fitted.xp.float32 else output.double
@@ -139,11 +156,21 @@ class Chunk:
         )
         state = replace(state, n_steps=memory["n_steps"], rows_drawn=memory["rows_drawn"])
         if stream is not None and stream.state.model.place == place:
-            return replace(stream, state=state, loop=None)
+            return replace(stream, state=state, is_edited=True, loop=None)
         replay = Replay(model, state.chains, memory["n_rows"])
         misfits = np.zeros(estimator._encoding.n_columns)
+        unweighted = 1.0, replay.weight, replay.weight
+        scale = stream.scale if stream else WeightScale(*memory.get("weight_scale", unweighted))
         return Stream(
-            estimator._encoding, state, None, Reservoir(), replay, replay.weight, misfits, math.nan
+            estimator._encoding,
+            state,
+            None,
+            Reservoir(),
+            replay,
+            replay.weight,
+            misfits,
+            math.nan,
+            scale,
         )
 
     def _with_chunk(self, stream: Stream | None) -> Stream:
@@ -184,12 +211,14 @@ class Chunk:
         """Fit the encoding and the prior to all rows so far, and carry the model over."""
         estimator, random, (source, weights) = self._estimator, self._random, reservoir.everything()
         old, replay = (stream.encoding, stream.replay) if stream else (None, None)
+        real, is_edited = source, stream is not None and stream.is_edited
         if old and replay:
             size = min(_OWN_SAMPLES, max(256, _OWN_SAMPLE_CELLS // old.layer.size))
             size = int(min(size, max(1, replay.weight)))
             source = Source.concat([old.source_of(replay.numbers(old, size, random)[1]), source])
             weights = np.r_[np.full(size, replay.weight / size), weights]
         encoding = preparation.encoding_for(estimator, self._X, source, weights, old)
+        encoding = with_real_spacing(encoding, old, real) if old and replay else encoding
         data = preparation.dataset(encoding, encoding.read(source), weights, self._place)
         problem = self._problem(data, Summary.of(data))
         # Rows that were dropped or replayed make the others heavy, but were observed all the same.
@@ -197,7 +226,7 @@ class Chunk:
         repeats = (
             (stream.repeats if stream else 1.0) if is_sample else data.total / data.effective_size
         )
-        if stream is None or (stream.state.n_steps <= _YOUNG_STEPS and not replay):
+        if stream is None or (stream.state.n_steps <= _YOUNG_STEPS and not (replay or is_edited)):
             state = preparation.first_state(
                 estimator, problem, encoding, self._hidden, random, resumes=False
             )
@@ -206,7 +235,16 @@ class Chunk:
             state, replay = self._carried_over(stream, encoding, problem)
         zeros = np.zeros(encoding.n_columns)
         return Stream(
-            encoding, state, problem.summary, reservoir, replay, data.total, zeros, repeats
+            encoding,
+            state,
+            problem.summary,
+            reservoir,
+            replay,
+            data.total,
+            zeros,
+            repeats,
+            self._scale,
+            is_edited,
         )
 
     def _carried_over(
@@ -224,7 +262,9 @@ class Chunk:
             return model, Chains.from_hidden(model, chains.h, random)
 
         model, chains = carry(state.average, state.chains)
-        replay = replay and Replay(*carry(replay.model, replay.chains), replay.weight)
+        replay = replay and Replay(
+            *carry(replay.model, replay.chains), replay.weight, replay.travel
+        )
         return replace(
             state, model=model, average=model, chains=chains, moments=None, last=None
         ), replay
@@ -239,9 +279,22 @@ class Chunk:
 
     def _mixture(self) -> Dataset:
         """Draw this call's rows: from the reservoir, from the chunk, and from the frozen model."""
-        stream, random, size = self.stream, self._random, self._n_draws
-        encoding, replay = stream.encoding, stream.replay
-        n_replayed = random.host.binomial(size, replay.weight / stream.total) if replay else 0
+        stream, random, weights = self.stream, self._random, self._weights[self._weights > 0]
+        encoding, replay, gap = stream.encoding, stream.replay, 0.0
+        if stream.reservoir.has_dropped_rows or _MIN_DRAWS // 2 <= len(weights) < len(
+            stream.reservoir
+        ):
+            gap = self._gap()
+        if gap > _NOVEL_GAP + _NOVEL_ERRORS / len(weights) ** 0.5:  # there is more to learn
+            self._n_draws += min(_MAX_DRAWS, _NOVEL_DRAWS * len(weights))
+        size = self._n_draws
+        n_replayed = 0
+        if replay:
+            # Steps that go only part of the way need more real rows, to end where they should.
+            replay = replace(replay, travel=replay.travel + self._paces().sum())
+            share, reach = stream.reservoir.total / stream.total, -math.expm1(-replay.travel)
+            n_replayed = random.host.binomial(size, 1 - max(share, min(0.5, share / reach)))
+            self.stream = replace(stream, replay=replay)
         parts = []
         if size > n_replayed:
             rows, counts = stream.reservoir.draw(size - n_replayed, random.host)
@@ -252,13 +305,41 @@ class Chunk:
             parts.append((numbers, np.ones(n_replayed)))
         if stream.reservoir.has_dropped_rows and parts:
             chunk = encoding.read(self._source.take(np.flatnonzero(self._weights)))
-            share = _fresh_share(encoding, chunk, parts[0][0])
-            weights = self._weights[self._weights > 0]
+            # The chunk may have more than its share, as far as that leaves the means as they are.
+            heaviness = min(1.0, float(weights.max()) / stream.scale.usual_count)
+            share = heaviness * min(0.5, 0.08 / (gap + 1e-9))
             parts.append((chunk, weights * (size * share / (1 - share) / weights.sum())))
         joined = Source.concat([Source(x) for x, _ in parts]).matrix
         return preparation.dataset(
             encoding, joined, np.concatenate([w for _, w in parts]), self._place
         )
+
+    def _gap(self) -> float:
+        """Return the largest gap between the chunk's mean and the stream's, in deviations."""
+        encoding, rng = self.stream.encoding, self._random.host
+        size = min(_COMPARED_ROWS, max(64, _COMPARED_CELLS // encoding.layer.size))
+        index = rng.permutation(np.flatnonzero(self._weights))[:size]
+        past, counts = self.stream.reservoir.draw(size, rng)
+        new, old = (
+            dense(encoding.rows(encoding.read(rows), Place(), smooth=True).v)
+            for rows in (self._source.take(np.sort(index)), past)
+        )
+        mean = np.average(old, axis=0, weights=counts)
+        variance = np.average((old - mean) ** 2, axis=0, weights=counts)
+        return float(np.max(np.abs(new.mean(axis=0) - mean) / np.sqrt(variance + 0.02)))
+
+    @property
+    def _batches(self) -> Batches:
+        width = max(self.stream.encoding.layer.size, self._hidden.size)
+        return Batches.for_stream(width, self._estimator.batch_size, self._n_draws)
+
+    def _paces(self) -> np.ndarray:
+        """Return the factor on the length of each step of this call."""
+        stream, first = self.stream, self.stream.state.n_steps
+        n_steps = max(1, round(self._n_draws / self._batches.size(first)))
+        caution = (stream.reservoir.total / stream.total) ** _REAL_SHARE_POWER
+        caution *= _PACE if self._estimator._trainer().is_second_order else 1.0
+        return caution * np.array([stream_pace(first + i) for i in range(n_steps)])
 
     def _steps(self, data: Dataset) -> Iterator[Report]:
         stream, estimator = self.stream, self._estimator
@@ -274,13 +355,14 @@ class Chunk:
         elif estimator.alpha != "auto":
             prior = replace(prior, alpha=float(estimator.alpha))
         loop = Loop(problem, self._random, stream.loop)
-        width = max(data.visible.size, self._hidden.size)
-        batches = Batches.for_stream(width, estimator.batch_size, self._n_draws)
-        for report in stream_steps(
-            loop, replace(stream.state, prior=prior), batches, self._n_draws
-        ):
-            self.stream = replace(stream, state=report.state, summary=summary, loop=loop)
-            yield report
+        state, batches, paces = replace(stream.state, prior=prior), self._batches, self._paces()
+        size = min(self._n_draws // len(paces), batches.last)
+        for step, pace in enumerate(paces.tolist(), 1):
+            state = loop.step(state, size, batches.size(state.n_steps), pace)
+            if stream.replay and stream.replay.travel < _AVERAGED_TRAVEL:
+                state = replace(state, average=state.model)
+            self.stream = replace(stream, state=state, summary=summary, loop=loop)
+            yield Report(state, step * size, size, step / len(paces))
 
 
 def _is_unedited(estimator: Any, stream: Stream) -> bool:
@@ -290,14 +372,3 @@ def _is_unedited(estimator: Any, stream: Stream) -> bool:
         np.array_equal(to_numpy(x), to_numpy(getattr(estimator, name)), equal_nan=True)
         for name, x in attributes.public_weights(stream.encoding, average).items()
     )
-
-
-def _fresh_share(encoding: Encoding, chunk: Array, past: Array) -> float:
-    """Return the share of a call's rows that may come from the chunk: more if it is typical."""
-    rows = [
-        take_rows(x, np.linspace(0, x.shape[0] - 1, min(x.shape[0], 1024)).astype(int))
-        for x in (chunk, past)
-    ]
-    new, old = (dense(encoding.rows(x, Place(), smooth=True).v) for x in rows)
-    gap = np.abs(new.mean(axis=0) - old.mean(axis=0)) / np.sqrt(old.var(axis=0) + 0.02)
-    return float(min(0.5, 0.08 / (gap.max() + 1e-9)))

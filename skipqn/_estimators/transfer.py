@@ -9,6 +9,7 @@ from .._arrays.random import Random
 from .._model.rbm import RBM
 from .._tables.encoding import Encoding
 from .._tables.gaussian import GaussianEncoder
+from .._tables.numeric import NumericEncoder
 from .._training.dataset import Dataset
 from . import attributes
 
@@ -35,13 +36,16 @@ def transferred(old: Encoding, model: RBM, new: Encoding, fresh: RBM, data: Data
         after["intercept_visible_"],
         before["intercept_hidden_"],
     )
-    scales = [_gaussian_scales(encoding) for encoding in (old, new)]
-    is_changed = np.ones(new.n_columns, bool)
+    (old_mean, old_scale), (mean, scale) = _gaussian_moments(old), _gaussian_moments(new)
+    is_near = (np.abs(np.log2(old_scale / scale)) < 1) & (np.abs(old_mean - mean) < 3 * scale)
+    is_changed, n_lost = np.ones(new.n_columns, bool), 0
     for i in range(new.n_columns):
         was, now = (slice(*b[i : i + 2]) for b in bounds)
         x, y, own = features[0][:, was], features[1][:, now], before["components_"].T[was]
-        is_gaussian, is_near = new.types[i] == "gaussian", 0.5 < scales[0][i] / scales[1][i] < 2
-        if old.types[i] == "empty" or (is_gaussian and not is_near):
+        is_gaussian = new.types[i] == "gaussian"
+        is_one_level = old.types[i] == "numeric" and (x == x[0]).all() and (y != y[0]).any()
+        if old.types[i] == "empty" or (is_gaussian and not is_near[i]) or is_one_level:
+            n_lost += 1
             hidden_bias = hidden_bias + _typical(old, i, x) @ own - y.mean(axis=0) @ weights[now]
         elif x.shape == y.shape and np.allclose(x, y) and old.types[i] == new.types[i]:
             weights[now], bias[now] = own, before["intercept_visible_"][was]
@@ -54,6 +58,8 @@ def transferred(old: Encoding, model: RBM, new: Encoding, fresh: RBM, data: Data
             ridge = 1e-4 * np.trace(gram) / len(gram) + 1e-12
             weights[now] = np.linalg.solve(gram + ridge * np.eye(len(gram)), centred.T @ x) @ own
             hidden_bias = hidden_bias + x.mean(axis=0) @ own - y.mean(axis=0) @ weights[now]
+    if n_lost == new.n_columns:  # the old hidden biases alone would leave the units stuck
+        return fresh
     after |= {"components_": weights.T, "intercept_hidden_": hidden_bias}
     model = attributes.model_of(new, model.hidden, after, _HOST)
     is_changed |= _group_sizes(old) != _group_sizes(new)
@@ -69,6 +75,8 @@ def transferred(old: Encoding, model: RBM, new: Encoding, fresh: RBM, data: Data
 def _typical(encoding: Encoding, column: int, features: np.ndarray) -> np.ndarray:
     """Return the features of a column's usual value in training."""
     encoder, i = encoding.locate(column)
+    if isinstance(encoder, NumericEncoder):
+        return np.average(encoder.levels[i].basis, axis=0, weights=encoder.levels[i].weights)
     return (
         encoder.mean[i : i + 1] if isinstance(encoder, GaussianEncoder) else features.mean(axis=0)
     )
@@ -78,12 +86,14 @@ def _group_sizes(encoding: Encoding) -> np.ndarray:
     return np.bincount(encoding.unit_of_column)[encoding.unit_of_column]
 
 
-def _gaussian_scales(encoding: Encoding) -> np.ndarray:
-    scales = np.full(encoding.n_columns, np.nan)
+def _gaussian_moments(encoding: Encoding) -> tuple[np.ndarray, np.ndarray]:
+    """Return each Gaussian column's mean and, if it varies, its scale. The rest are NaN."""
+    means, scales = np.full((2, encoding.n_columns), np.nan)
     for encoder in encoding.encoders:
         if isinstance(encoder, GaussianEncoder):
+            means[encoder.columns] = encoder.mean
             scales[encoder.columns] = encoder.scale * np.where(encoder.varies, 1, np.nan)
-    return scales
+    return means, scales
 
 
 def _probe_table(encoding: Encoding) -> np.ndarray:

@@ -1,7 +1,8 @@
 """A bounded, weighted sample of all the rows of a stream."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -9,6 +10,54 @@ from scipy import sparse
 from .source import Source
 
 _MAX_ROWS, _MIN_ROWS, _MAX_CELLS = 2**16, 2**11, 2**25
+# The most that a row counts for, and the least share of another's count, unless its weight is 0.
+_MOST_COUNT, _LEAST_SHARE = 1e15, 1e-12
+
+
+class WeightScale(NamedTuple):
+    """Turns a stream's weights into counts of rows, as `fit` would if it had them all at once.
+
+    Weights that sum to less than their effective sample size are proportions, and are scaled up.
+
+    Attributes
+    ----------
+    largest : float
+    total, squares : float
+        The sums of the weights and of their squares, as shares of the largest.
+    """
+
+    largest: float = 0.0
+    total: float = 0.0
+    squares: float = 0.0
+
+    def added(self, weights: np.ndarray) -> "WeightScale":
+        largest = max(self.largest, float(weights.max()))
+        shares, old = weights / largest, self.largest / largest
+        total, squares = old * self.total + shares.sum(), old**2 * self.squares + shares @ shares
+        return WeightScale(largest, float(total), float(squares))
+
+    @property
+    def _largest_count(self) -> float:
+        least = self.total / self.squares
+        return least if least / (1 + 1e-9) > self.largest else min(self.largest, _MOST_COUNT)
+
+    @property
+    def least_count(self) -> float:
+        return _LEAST_SHARE * self._largest_count
+
+    @property
+    def usual_count(self) -> float:
+        """The mean count of a row that is drawn by weight."""
+        return self._largest_count * self.squares / self.total
+
+    def counts(self, weights: np.ndarray) -> np.ndarray:
+        is_kept = self._largest_count == self.largest
+        counts = weights if is_kept else weights / self.largest * self._largest_count
+        return np.where(weights > 0, np.maximum(counts, self.least_count), 0.0)
+
+    def factor_to(self, later: "WeightScale") -> float:
+        """Return the factor that brings counts on this scale to a later one."""
+        return float(later.counts(np.array(self.largest))) / self._largest_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +105,10 @@ class Reservoir:
             pieces = [_thinned(pieces[0].rows, pieces[0].weights, capacity * 7 // 8, rng)]
         has_dropped = self.has_dropped_rows or is_full or np.count_nonzero(weights) > capacity
         return Reservoir(tuple(pieces), bool(has_dropped))
+
+    def scaled(self, factor: float, least: float) -> "Reservoir":
+        pieces = (_Piece(p.rows, np.maximum(factor * p.weights, least)) for p in self.pieces)
+        return replace(self, pieces=tuple(pieces))
 
     def everything(self) -> tuple[Source, np.ndarray]:
         rows = Source.concat([piece.rows for piece in self.pieces])
