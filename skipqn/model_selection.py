@@ -89,7 +89,7 @@ def compare_sample_sizes(
         (name, i, j) for i in np.argsort(-sizes) for name in estimators for j in range(len(folds))
     ]
     streams = get_active_backend()[0].supports_return_generator  # which the progress bar needs
-    results = Parallel(n_jobs, return_as="generator" if streams else "list")(
+    tasks = (
         delayed(_fit_and_score)(
             _seeded(estimators[name], folds[j][2]),
             scorers[name],
@@ -100,11 +100,13 @@ def compare_sample_sizes(
         )
         for name, i, j in cells
     )
+    # The limit is set here too, since a worker thread may not be allowed to set or to lift it.
+    with one_blas_thread():
+        pending = Parallel(n_jobs, return_as="generator" if streams else "list")(tasks)
+        results = list(tqdm(pending, total=len(cells), unit="fit", disable=not verbose))
     tables = {name: np.full((3, len(sizes), len(folds)), np.nan) for name in estimators}
     errors = {}
-    for (name, i, j), result in zip(
-        cells, tqdm(results, total=len(cells), unit="fit", disable=not verbose), strict=True
-    ):
+    for (name, i, j), result in zip(cells, results, strict=True):
         if isinstance(result, str):
             errors[name, int(sizes[i]), j] = result
         else:

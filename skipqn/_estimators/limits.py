@@ -1,6 +1,8 @@
-"""Refuse, at once, work that cannot fit in memory."""
+"""Refuse, at once, work that cannot fit in memory, and models that are no distribution."""
 
 import numpy as np
+
+from .._model.rbm import RBM
 
 MAX_BYTES = 2**34
 # Training holds about this many float32 copies of the weights, and rows of both layers.
@@ -18,6 +20,21 @@ def check_memory(n_bytes: float, job: str, remedy: str = "") -> None:
 
 
 def check_model_size(n_visible: int, n_hidden: int) -> None:
+    n_visible, n_hidden = int(n_visible), int(n_hidden)
     cells = _WEIGHT_COPIES * float(n_visible) * n_hidden + _ROW_COPIES * float(n_visible + n_hidden)
     job = f"Training {n_hidden:,} components on {n_visible:,} columns or levels"
     check_memory(4 * cells, job, "Lower n_components, or drop columns.")
+
+
+def check_proper(model: RBM) -> RBM:
+    """Refuse edited weights that couple unbounded units more strongly than training ever does."""
+    own = model.visible.unbounded_variance(model.visible_bias)
+    other = None if own is None else model.hidden.unbounded_variance(model.hidden_bias)
+    if own is not None and other is not None:
+        coupling = own[:, None] ** 0.5 * model.coefficients * other**0.5
+        if (strength := float(model.place.xp.linalg.svdvals(coupling)[0])) >= 1:
+            raise ValueError(
+                f"The coupling of Gaussian columns to Gaussian or ReLU units is {strength:.4g}, "
+                "and from 1 upwards Z can be infinite. Scale components_ down."
+            )
+    return model

@@ -78,9 +78,7 @@ class RBMOutlierDetector(OutlierMixin, Wrapper):
         cells = surprise + self.distance_weight_ * distance
         self.usual_surprise_ = _column_means(cells, weights)
         scores = -_row_means(cells - self.usual_surprise_)
-        # Just above the last outlier, so that rounding does not decide its case.
-        last = np.quantile(scores, self.contamination, weights=weights, method="inverted_cdf")
-        self.offset_ = float((last + scores[scores > last + 1e-9].min(initial=last + 1e-3)) / 2)
+        self.offset_ = _threshold(scores, weights, self.contamination)
         self._adopt(rbm)
         return self
 
@@ -121,6 +119,18 @@ def _cell_measures(rbm: Any, numbers: Array) -> tuple[np.ndarray, np.ndarray]:
         parts.append([0 * cells - to_numpy(log_p)[:, encoding.unit_of_column] / shares, distance])
     surprise, distance = np.concatenate(parts, axis=1)
     return surprise, distance
+
+
+def _threshold(scores: np.ndarray, weights: np.ndarray, share: float) -> float:
+    """Return the point with nearest to this share of the weight below it, but not all of it.
+
+    It lies midway in a gap, so that rounding decides no row's case and equal rows stay together.
+    """
+    order = np.argsort(scores)
+    ends, below = np.r_[scores.min() - 1e-3, scores[order]], np.r_[0, np.cumsum(weights[order])]
+    gaps = np.flatnonzero(np.diff(ends) > 1e-9)
+    best = gaps[np.abs(below[gaps] / below[-1] - share).argmin()]
+    return float(ends[best : best + 2].mean())
 
 
 def _column_means(cells: np.ndarray, weights: np.ndarray) -> np.ndarray:

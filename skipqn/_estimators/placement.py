@@ -12,10 +12,11 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._arrays.functions import BLOCK_CELLS, blocks
-from .._arrays.namespace import Array, DeviceMissing, Place, to_numpy
+from .._arrays.functions import BLOCK_CELLS, blocks, where_rows
+from .._arrays.namespace import Array, DeviceMissing, Place, namespace, to_numpy
 from .._arrays.random import Random
 from .._inference.analysis import Analysis
+from .._inference.clamping import PartialRows
 from .._model.layer import Layer
 from .._model.rbm import RBM
 from .._tables import frames
@@ -24,6 +25,7 @@ from .._tables.encoding import Encoding
 from .._tables.source import Source
 from .._tables.writing import as_table
 from . import attributes
+from .limits import check_proper
 from .validation import SEEDS, check_argument, draw_seed
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -45,6 +47,8 @@ def read_source(estimator: Any, X: Any, *, reset: bool, y: Any = "no_validation"
         validate_data(estimator, X, y, reset=reset, skip_check_array=True)
         return Source.of(X)
     source = Source.of(X)
+    if isinstance(X, np.memmap) and source.matrix is not None:
+        source = Source(X)  # its type says that it must not be moved as a whole
     shaped = np.broadcast_to(0, source.shape) if source.matrix is None else source.matrix
     validate_data(estimator, shaped, y, reset=reset, skip_check_array=True)
     return source
@@ -96,11 +100,13 @@ class PlacedModel(BaseEstimator):
 
     def _remembered(self, name: str) -> np.ndarray:
         """Return what training recorded for each hidden unit. The user may have pruned them."""
-        biases = self._memory["hidden_bias"]
-        if len(biases) == self._n_features_out:
+        biases, present = self._memory["hidden_bias"], to_numpy(self.intercept_hidden_)
+        # A unit that was kept, moved or copied is recognised by its bias.
+        if len(biases) == len(present) and (
+            (biases == present).all() or not np.isin(present, biases).all()
+        ):
             return self._memory[name]
-        # A unit that was kept or copied is recognised by its bias.
-        origin = np.abs(to_numpy(self.intercept_hidden_)[:, None] - biases).argmin(axis=1)
+        origin = np.abs(present[:, None] - biases).argmin(axis=1)
         return self._memory[name][..., origin]
 
     @property
@@ -121,7 +127,7 @@ class PlacedModel(BaseEstimator):
         if known is None or not is_same or not bool(place.xp.all(known.model.theta == model.theta)):
             effort = _LOG_Z_SHARE * self._memory.get("rows_drawn", math.inf)
             known = self._cache["analysis"] = Analysis(
-                model, self._remembered("hidden"), self._seed, effort
+                check_proper(model), self._remembered("hidden"), self._seed, effort
             )
         return known
 
@@ -191,3 +197,17 @@ class PlacedModel(BaseEstimator):
         asked, layout = asked or get_config()["transform_output"], self._encoding.layout
         own = layout.library if layout and self._encoding.gives_frames else None
         return as_table(self._encoding, numbers, output, own if asked == "default" else asked)
+
+
+def where_incomplete(
+    rows: EncodedRows, complete: Array, answer: Callable[[PartialRows], Array]
+) -> Array:
+    """Replace the results `complete` in the rows that have missing cells."""
+    if rows.missing is None:
+        return complete
+    xp = namespace(rows.missing)
+    is_incomplete = xp.any(rows.missing > 0, axis=1)
+    if not (index := xp.nonzero(is_incomplete)[0]).shape[0]:
+        return complete
+    results = answer(PartialRows(rows.v, rows.missing, rows.ruled_out).take(index))
+    return where_rows(is_incomplete, Place.of(complete).array(results), complete)
