@@ -31,9 +31,8 @@ def main() -> None:
     parser.add_argument(
         "--out", type=Path, default=Path("build/benchmarks"), help="folder for results"
     )
-    parser.add_argument(
-        "--references", type=Path, help="optional folder with judge.py and prototype.py"
-    )
+    parser.add_argument("--quick", action="store_true", help="a small part of each suite")
+    parser.add_argument("--device", help="for the speed suite, a GPU such as cuda")
     parser.add_argument("--only", nargs="+", help="names of the data sets, or parts, to run")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--threads", type=int, default=1, help="threads for every library")

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skipqn import LogPartition
-from skipqn._inference.partition import annealed_log_z, exact_log_z
+from skipqn._arrays.random import Random
+from skipqn._inference.analysis import Analysis
+from skipqn._inference.partition import anneal_both_ways
 from skipqn._model.binary import Binary
 from skipqn._model.rbm import RBM
 
@@ -27,26 +29,25 @@ class Weights(NamedTuple):
         return RBM.from_parts(Binary(len(a)), Binary(len(b)), W.T, a, b)
 
 
-def log_z(weights: Weights, train: np.ndarray, n_steps: int = 3000) -> LogPartition:
-    """Return log Z by the more pessimistic direction. Reverse runs start at training rows."""
+def log_z(weights: Weights, train: np.ndarray | None, n_steps: int = 600) -> LogPartition:
+    """Return log Z, or the largest of its estimates. The search for modes starts at `train`."""
     model = weights.model()
     if min(weights.components.shape) <= 20:
-        return exact_log_z(model)
+        return Analysis(model, None, 0).exact_log_z
     rng = np.random.default_rng(0)
-    rows = train[rng.choice(len(train), 256)].astype(float)
-    starts = rng.random((256, model.hidden.size)) < model.hidden_mean(rows)
-    result = annealed_log_z(model, starts, 0, n_steps)
-    return replace(result, value=max(result.forward, result.reverse))
+    rows = train[rng.choice(train.shape[0], 256)].astype(float)
+    regions = Analysis(
+        model, rng.random((256, len(weights.hidden))) < model.hidden_mean(rows), 0
+    ).regions
+    result = anneal_both_ways(regions, 128, n_steps, Random(regions.model.place, 0))
+    return replace(result, value=max(result.value, result.forward))
 
 
-def unnormalised(weights: Weights, X: np.ndarray) -> float:
-    return float(weights.model().log_visible(X.astype(float)).mean())
-
-
-def log_likelihood(
-    weights: Weights, X: np.ndarray, train: np.ndarray, n_steps: int = 3000
-) -> float:
-    """Return the mean log-likelihood of X, by the more pessimistic direction of annealing."""
+def log_likelihoods(
+    weights: Weights, sets: list[np.ndarray], train: np.ndarray | None, n_steps: int = 600
+) -> list[float]:
+    """Return the mean log-likelihood of each set of rows."""
     if not all(np.isfinite(x).all() for x in weights):
-        return -np.inf
-    return unnormalised(weights, X) - log_z(weights, train, n_steps).value
+        return [-np.inf] * len(sets)
+    model, total = weights.model(), log_z(weights, train, n_steps).value
+    return [float(model.log_visible(X.astype(float)).mean()) - total for X in sets]

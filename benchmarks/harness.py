@@ -1,12 +1,11 @@
 """What every benchmark shares: options, timing, saved results and tables."""
 
-import importlib.util
 import json
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from joblib import Parallel, delayed
@@ -16,35 +15,34 @@ from joblib import Parallel, delayed
 class Options:
     data: Path
     out: Path
-    references: Path | None
     only: list[str] | None
     seeds: int
     n_jobs: int
+    quick: bool
+    device: str | None
 
-    def reference(self, name: str) -> ModuleType | None:
-        """Import an outside yardstick from the folder of references, if it is there."""
-        path = self.references / f"{name}.py" if self.references else None
-        if path is None or not path.exists():
-            return None
-        spec = importlib.util.spec_from_file_location(name, path)
-        module = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        return module
-
-    def chosen(self, names: Iterable[str]) -> list[str]:
-        return [name for name in names if self.only is None or name in self.only]
+    def chosen(self, names: Iterable[str], n_quick: int = 1) -> list[str]:
+        """Return the names that were asked for. A quick run takes the first few."""
+        if self.only is None:
+            return list(names)[: n_quick if self.quick else None]
+        return [name for name in names if name in self.only]
 
     def map(self, function: Callable[..., Any], cases: Iterable[tuple]) -> list[Any]:
         """Run untimed work in parallel."""
         return Parallel(self.n_jobs, batch_size=1)(delayed(function)(*case) for case in cases)
 
-    def remembered(self, name: str, compute: Callable[[], Any]) -> Any:
-        """Save a long stage, so that a stopped run carries on. Delete the file to redo it."""
-        path = self.out / "stages" / f"{name}.json"
+    def stage(self, function: Callable[..., Any], *case: Any) -> Any:
+        """Return `function(options, *case)`, and save it, so that a stopped run carries on."""
+        name = "-".join(map(str, [function.__module__.split(".")[-1], function.__name__, *case]))
+        path = self.out / "stages" / f"{name}{'-quick' * self.quick}.json"
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(json.dumps(compute()))
+            path.write_text(json.dumps(function(self, *case), default=float))
         return json.loads(path.read_text())
+
+    def stages(self, function: Callable[..., Any], cases: Iterable[tuple]) -> list[Any]:
+        """Run untimed stages in parallel."""
+        return self.map(partial(self.stage, function), cases)
 
     def table(self, name: str, header: list[str], rows: Iterable[Iterable[Any]]) -> None:
         """Print a Markdown table, and save it."""
@@ -68,3 +66,7 @@ def timed(function: Callable[..., Any], *arguments: Any, **options: Any) -> tupl
 
 def fastest(function: Callable[..., Any], *arguments: Any, repeats: int = 3) -> float:
     return min(timed(function, *arguments)[1] for _ in range(repeats))
+
+
+def thousandths(values: Iterable[float]) -> list[str]:
+    return [f"{x:.3f}" for x in values]

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn import config_context
 
-from skipqn import IPQNRBM
+from skipqn import IPQNRBM, RBMClassifier, RBMImputer, RBMOutlierDetector
 from skipqn._arrays.namespace import Place, to_numpy
 from skipqn._training.loop import Loop
 
@@ -138,3 +138,42 @@ def test_a_training_step_never_waits_for_the_host(RBM, visible, holed, monkeypat
     assert not waits & {
         name for step in calls[1:] for name in step
     }  # the first sends the shuffled order
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("visible", "hidden"),
+    [*((kind, "binary") for kind in KINDS), ("numeric", "relu"), ("binary", "gaussian")],
+)
+def test_cuda_itself_sees_no_wait_in_a_step(RBM, visible, hidden, holed, monkeypatch):
+    X, step, taken = converter("cuda")(holed), Loop.step, []
+    torch = pytest.importorskip("torch")
+
+    def strict(*arguments):
+        torch.cuda.set_sync_debug_mode("error" if taken else "default")  # the first sends constants
+        try:
+            taken.append(step(*arguments))
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        return taken[-1]
+
+    monkeypatch.setattr(Loop, "step", strict)
+    with config_context(array_api_dispatch=True):
+        RBM(14, visible=visible, hidden=hidden, n_iter=1, batch_size=10).fit(X)
+    assert len(taken) > 25
+
+
+@pytest.mark.parametrize("device", ["cpu", CUDA])
+def test_whole_fits_and_wrappers_work_on_a_device(device, digits):
+    converter(device)
+    X, y = digits[0][:600, 16:48] > 8, digits[1][:600] % 2
+    on_host, model = IPQNRBM(24, random_state=0), IPQNRBM(24, device=device, random_state=0)
+    assert_allclose(model.fit(X).score(X), on_host.fit(X).score(X), rtol=0.05)
+    rows = model.sample(500, given={3: 1}, random_state=0)
+    assert_allclose(rows.mean(axis=0), X[X[:, 3]].mean(axis=0), atol=0.15)
+    model.set_params(n_iter=20)
+    assert RBMClassifier(model).fit(X, y).score(X, y) > 0.8
+    assert RBMOutlierDetector(model).fit(X).predict(~X).mean() < -0.9
+    lost = np.random.default_rng(0).random(X.shape) < 0.1
+    filled = RBMImputer(model).fit_transform(np.where(lost, np.nan, X))
+    assert np.mean((filled > 0.5)[lost] == X[lost]) > 0.8

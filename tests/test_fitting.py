@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.base import clone
-from sklearn.callback import ScoringMonitor
+from sklearn.callback import FitCallback, ScoringMonitor
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -75,7 +75,7 @@ def test_verbose_shows_a_bar_and_changes_nothing(RBM, bits, capsys):
     assert "100%" in capsys.readouterr().err
 
 
-class StopAfter:
+class StopAfter(FitCallback):
     def __init__(self, n_passes):
         self.n_passes, self.scores = n_passes, []
 

@@ -116,7 +116,6 @@ def test_every_method_works_after_units_are_pruned_or_copied(start, hidden, unit
     assert model.partial_fit(X).score(X) > edited - 0.3
 
 
-@pytest.mark.xfail(reason="n_components is compared with the number of units", strict=False)
 def test_a_pruned_model_trains_on_for_many_calls():
     X = brute.clustered("binary", 100)[0]
     model = IPQNRBM(6, hidden={"binary": 0.5, "relu": 0.5}, n_iter=2, warm_start=True).fit(X)

@@ -182,7 +182,6 @@ def test_chunks_may_differ_in_weight_by_more_than_a_float_can_hold(kind):
     assert means[2] > np.delete(means, 2).max() + 3
 
 
-@pytest.mark.xfail(reason="levels of almost no mass get huge basis functions", strict=False)
 def test_one_row_may_outweigh_all_others():
     rng = np.random.default_rng(1)
     X = pd.DataFrame({name: COLUMNS[name](rng, 6) for name in ("real", "text")})

@@ -85,7 +85,11 @@ class Factor:
     def times(self, x: Array, offset: Array | None = None) -> Array:
         """Return x @ matrix + offset. `x` may be sparse, and have further columns to ignore."""
         size, width = self.matrix.shape
-        if self.matrix.dtype == np.float32 and (rows := _packed(x, size, width)) is not None:
+        if (
+            is_compiled(x)
+            and self.matrix.dtype == x.dtype
+            and (rows := _packed(x, size, width)) is not None
+        ):
             if offset is not None and offset.ndim == 1:
                 return rows.times(self._table, np.array(offset, np.float32))
             out = rows.times(self._table, np.zeros(width, np.float32))

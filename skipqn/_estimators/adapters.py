@@ -27,6 +27,7 @@ def as_rbm(estimator: Any) -> FittedRBM:
     if not isinstance(estimator, FittedRBM | BernoulliRBM):
         raise TypeError(
             f"Expected a skipqn estimator or a BernoulliRBM, got {type(estimator).__name__}."
+            + " Pass its estimator_." * hasattr(estimator, "estimator_")
         )
     check_is_fitted(estimator)
     if isinstance(estimator, FittedRBM):

@@ -39,6 +39,7 @@ class BaseRBM(CallbackSupportMixin, FittedRBM, metaclass=ABCMeta):
     """An RBM estimator that lacks only its parameters and its trainer."""
 
     n_components: int
+    hidden: Any
     sparsity: float | str | None
     n_iter: int | str
     max_time: float | None
@@ -202,6 +203,8 @@ class BaseRBM(CallbackSupportMixin, FittedRBM, metaclass=ABCMeta):
             "visible": copy.copy(self.visible),
             "label_weight": state.label_weight,
             "label_temperature": state.label_temperature,
+            "absent_share": run.data.missing_share * run.data.is_scant,
+            "asked": (self.n_components, copy.copy(self.hidden)),
             "n_rows": state.prior.n_rows,
             "n_steps": state.n_steps,
             "rows_drawn": state.rows_drawn,

@@ -55,6 +55,11 @@ class DrawingMethods(PlacedModel):
         analysis, encoding = self._own_analysis(), self._encoding
         check_argument("n_samples", n_samples, [COUNT])
         check_argument("given", given, [None, Mapping])
+        if analysis.is_scant:
+            raise ValueError(
+                "Nearly all training cells were missing, so each row had a model of its own "
+                "columns, and there is none of whole rows. Use impute with draw=True."
+            )
         n_samples = int(n_samples)
         check_memory(8 * n_samples * encoding.n_columns, f"A sample of {n_samples:,} rows")
         analysis, output = analysis.sharpened(_power(temperature)), Place.of(self.components_)

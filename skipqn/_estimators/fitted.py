@@ -53,7 +53,7 @@ class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ScoringMethod
 
     @on_its_device
     def transform(self, X: Any) -> Array:
-        """Return each hidden unit's mean given the row: for a binary unit, its odds of being on.
+        """Return each hidden unit's mean given the row: if binary, its probability of being on.
 
         Parameters
         ----------

@@ -78,7 +78,8 @@ class PlacedModel(BaseEstimator):
     ----------
     _memory : dict
         Plain values from training: "hidden" (the chains), "hidden_bias", "hidden_types",
-        "field_spread", "n_rows", "n_steps" and "rows_drawn".
+        "field_spread", "n_rows", "n_steps", "rows_drawn", and "absent_share", which is
+        the share of missing cells if each row had a model of its own columns, and else 0.
     """
 
     components_: Array
@@ -127,7 +128,11 @@ class PlacedModel(BaseEstimator):
         if known is None or not is_same or not bool(place.xp.all(known.model.theta == model.theta)):
             effort = _LOG_Z_SHARE * self._memory.get("rows_drawn", math.inf)
             known = self._cache["analysis"] = Analysis(
-                check_proper(model), self._remembered("hidden"), self._seed, effort
+                check_proper(model),
+                self._remembered("hidden"),
+                self._seed,
+                effort,
+                is_scant=bool(self._memory.get("absent_share")),
             )
         return known
 

@@ -25,7 +25,7 @@ from .._training.prior import Prior, default_l1_ratio, first_alpha
 from .._training.schedule import Batches, Budget
 from .._training.state import TrainingState, first_model
 from .._training.summary import Summary
-from .._training.supervision import FIRST_WEIGHT, Supervision
+from .._training.supervision import Supervision
 from .._training.trainer import Trainer
 from . import attributes
 from .limits import check_model_size
@@ -112,7 +112,8 @@ def prepare_fit(
     )
     random = Random(problem.data.place, seed, 1, estimator._memory["n_steps"] if resumes else 0)
     state = first_state(estimator, problem, encoding, hidden, random, resumes=resumes)
-    state = replace(state, label_weight=target.weight or FIRST_WEIGHT) if target else state
+    if target and labels:
+        state = replace(state, label_weight=target.weight or labels.first_weight(problem.data))
     course = _course(estimator, problem, held_out, hidden, started)
     output = source.place if not target or source.place.xp is np else Place().double
     return Run(course.run(state, random), problem.data, held_out, encoding, types, seed, output)
@@ -146,10 +147,10 @@ def hidden_types_for(estimator: Any, source: Source, *, resumes: bool) -> np.nda
     wanted = attributes.hidden_types(estimator.hidden, estimator.n_components)
     if not resumes:
         return wanted
-    trained, present = estimator._memory["hidden_types"], estimator._remembered("hidden_types")
+    (size, hidden), present = estimator._memory["asked"], estimator._remembered("hidden_types")
     changes = {
-        "n_components": (len(wanted) not in (len(trained), len(present)), len(present)),
-        "hidden": (set(wanted) != set(trained), sorted(set(trained))),
+        "n_components": (len(wanted) not in (size, len(present)), len(present)),
+        "hidden": (estimator.hidden != hidden, hidden),
         "visible": (
             estimator.visible != estimator._memory["visible"],
             estimator._memory["visible"],
@@ -209,7 +210,9 @@ def cheap_enumeration(
     states = Enumeration(data.visible, hidden)
     may_choose = estimator.expectation == "auto" and estimator._trainer().is_second_order
     is_cheap = states.n_cells <= _AUTO_EXACT_CELLS and not data.place.is_accelerator
-    is_few = is_cheap and states.n_states <= _AUTO_STATES_PER_ROW * max(n_rows, 32)
+    is_few = (
+        is_cheap and not data.is_scant and states.n_states <= _AUTO_STATES_PER_ROW * max(n_rows, 32)
+    )
     return states if may_choose and is_few else None
 
 

@@ -24,6 +24,9 @@ class Replay:
 
     Attributes
     ----------
+    absent_share : float
+        If above 0, rows had models of their own columns. No chain can move, and samples lack this
+        share of their cells.
     travel : float
         The sum of the paces of all steps since the model was frozen. At 1 they have gone about
         as far as one whole Newton step.
@@ -32,6 +35,7 @@ class Replay:
     model: RBM
     chains: Chains
     weight: float
+    absent_share: float = 0.0
     travel: float = 0.0
 
     @cached_property
@@ -40,7 +44,14 @@ class Replay:
 
     def numbers(self, encoding: Encoding, size: int, random: Random) -> tuple["Replay", np.ndarray]:
         """Return the replay after `size` draws, and those rows."""
-        if self._analysis.enumeration.n_cells <= _EXACT_CELLS:
+        if self.absent_share:
+            h = self.model.place.xp.take(
+                self.chains.h,
+                self.model.place.move(random.host.integers(len(self.chains), size=size)),
+                axis=0,
+            )
+            replay, parts = self, [to_numpy(Chains.from_hidden(self.model, h, random).v)]
+        elif self._analysis.enumeration.n_cells <= _EXACT_CELLS:
             replay, parts = self, list(map(to_numpy, self._analysis.sample(size, random)))
         else:
             chains, parts = self.chains, []
@@ -52,6 +63,8 @@ class Replay:
         numbers = encoding.decode(states.astype(float), random)
         for encoder in _gaussian_encoders(encoding):  # or a constant column would seem to vary
             numbers[:, encoder.columns[~encoder.varies]] = encoder.mean[~encoder.varies]
+        if self.absent_share:
+            numbers[random.host.random(numbers.shape) < self.absent_share] = np.nan
         return replay, numbers
 
 

@@ -99,6 +99,7 @@ def _from_format_1(state: dict[str, Any], estimator_class: type) -> dict[str, An
         "field_spread": _field_spread_of_format_1(old["spread"]["variance"], encoding, state),
         "visible": str(encoding.types[0]),
         "was_stopped": False,
+        "asked": (old["hidden"].shape[1], "binary"),
     }
     if len(memory["hidden_bias"]) != len(memory["hidden_types"]):  # units were pruned or copied
         kept = np.arange(len(memory["hidden_bias"])) % len(memory["hidden_types"])

@@ -157,7 +157,7 @@ class Chunk:
         state = replace(state, n_steps=memory["n_steps"], rows_drawn=memory["rows_drawn"])
         if stream is not None and stream.state.model.place == place:
             return replace(stream, state=state, is_edited=True, loop=None)
-        replay = Replay(model, state.chains, memory["n_rows"])
+        replay = Replay(model, state.chains, memory["n_rows"], memory.get("absent_share", 0.0))
         misfits = np.zeros(estimator._encoding.n_columns)
         unweighted = 1.0, replay.weight, replay.weight
         scale = stream.scale if stream else WeightScale(*memory.get("weight_scale", unweighted))
@@ -263,7 +263,7 @@ class Chunk:
 
         model, chains = carry(state.average, state.chains)
         replay = replay and Replay(
-            *carry(replay.model, replay.chains), replay.weight, replay.travel
+            *carry(replay.model, replay.chains), replay.weight, replay.absent_share, replay.travel
         )
         return replace(
             state, model=model, average=model, chains=chains, moments=None, last=None

@@ -10,6 +10,7 @@ from .._arrays.random import Random
 from .._model.rbm import RBM
 from .conditionals import Conditionals
 from .enumeration import Enumeration
+from .own_columns import OwnColumns
 from .partition import LogPartition, annealed_log_z
 from .regions import Regions
 from .sampler import Chains, Sampler, choose_sampler
@@ -32,10 +33,20 @@ class Analysis:
         Hidden states in the places where the model may have mass. Their shares do not matter.
     effort : float
         The sweeps of single chains that log Z may take, unless a tolerance is asked for.
+    is_scant : bool
+        Whether each row has a model of its own columns only.
     """
 
-    def __init__(self, model: RBM, starts: Array, seed: int, effort: float = math.inf) -> None:
-        self.model, self.starts, self.seed = model, starts, seed
+    def __init__(
+        self,
+        model: RBM,
+        starts: Array,
+        seed: int,
+        effort: float = math.inf,
+        *,
+        is_scant: bool = False,
+    ) -> None:
+        self.model, self.starts, self.seed, self.is_scant = model, starts, seed, is_scant
         self.effort = min(_MAX_SWEEPS / 10, max(_MIN_SWEEPS, effort))
         self.enumeration = Enumeration(model.visible, model.hidden)
         self._annealed: LogPartition | None = None
@@ -59,7 +70,7 @@ class Analysis:
 
     @cached_property
     def conditionals(self) -> Conditionals:
-        return Conditionals(self)
+        return (OwnColumns if self.is_scant else Conditionals)(self)
 
     @cached_property
     def sampler(self) -> Sampler:

@@ -16,7 +16,7 @@ _MAX_ATOMS, _MAX_CELLS, _ROWS_PER_CELL, _FEW_VALUES = 512, 256, 60, 32
 _PSEUDO_COUNT = 0.2
 # Levels are evenly spaced in Φ(normal score / this), so they are finer in the tails than quantiles.
 _TAIL_FOCUS = 1.3
-_BASIS_SCALE, _BASIS_DECAY = 0.7, 0.7
+_BASIS_SCALE, _BASIS_DECAY, _MAX_SCORE = 0.7, 0.7, 8.0
 
 
 def inliers(values: np.ndarray, weights: np.ndarray) -> slice:
@@ -105,9 +105,10 @@ class Levels:
     def basis(self) -> np.ndarray:
         """Each level's normal score, and cosines of its rank that shrink with their frequency."""
         mass = self.weights / self.weights.sum()
-        score = ndtri(np.cumsum(mass) - mass / 2)
+        score = ndtri(np.clip(np.cumsum(mass) - mass / 2, 1e-6, 1 - 1e-6))
         score -= mass @ score
         score /= np.sqrt(mass @ score**2) + 0.05
+        score = score.clip(-_MAX_SCORE, _MAX_SCORE)  # a level with no mass could have any
         width, k = (mass + 1 / len(mass)) / 2, np.arange(2, self.n_functions + 1)
         cosines = np.cos(np.pi * (np.cumsum(width) - width / 2)[:, None] * k) / k**_BASIS_DECAY
         return _BASIS_SCALE * np.c_[score, cosines]

@@ -97,11 +97,14 @@ def draw_states(
     """Turn probabilities and missing cells into states of the visible layer.
 
     A row's missing cells start from one of the model's hidden states `h`, chosen by how well it
-    explains the row, and then take a few clamped sweeps.
+    explains the row, and then take a few clamped sweeps. In scant data they stay missing, as 0.
     """
     bank = Bank(model, h, is_sample=True)
     for v, missing, weights in batch:
         v = model.visible.realize(v, random) if data.is_grey else v
+        if missing is not None and data.is_scant:
+            yield BatchPart(PartialRows(v, missing).observed(model.visible), missing, weights)
+            continue
         if missing is not None:
             rows = PartialRows(v, missing)
             observed = rows.observed(model.visible)

@@ -10,7 +10,7 @@ from .dataset import Dataset
 from .loop import Loop, Problem
 from .probe import Probe
 from .review import Review
-from .schedule import HOLD, Batches, Budget, pace, stream_pace
+from .schedule import HOLD, Batches, Budget, pace
 from .state import TrainingState
 
 # With n_iter="auto", a fit explores for at most HOLD of these steps.
@@ -66,7 +66,8 @@ class Course:
         loop, budget = Loop(problem, random), self.budget
         state = state.with_prior(n_rows=problem.data.total)
         guess = state.prior.alpha if self.tunes_alpha and held else None
-        checks = Review(Probe(held or problem.data), guess, is_held_out=held is not None)
+        labels = problem.labels.probe(problem.data, held) if problem.labels and held else None
+        checks = Review(Probe(held or problem.data), guess, labels)
         report = Report(state, 0.0, 0, 0.0)
         while report.progress < HOLD:
             report = self._step(loop, report, budget)
@@ -120,17 +121,6 @@ class Course:
     def _deserves_check(self, explored: TrainingState) -> bool:
         problem, trainer = self.problem, self.problem.trainer
         is_likelihood = trainer.completion.sparsity is None and not problem.labels
-        is_sampled = trainer.keeps_chains and trainer.averages and problem.enumeration is None
+        is_sampled = trainer.keeps_chains and trainer.averages and problem.has_chains
         is_long = _CHECK_SHARE * explored.n_steps / HOLD >= _ROUND_STEPS
         return is_likelihood and is_sampled and (self.ends_itself or is_long)
-
-
-def stream_steps(
-    loop: Loop, state: TrainingState, batches: Batches, n_rows: int
-) -> Iterator[Report]:
-    """Take steps over `n_rows` rows. More data will follow, so they shrink only slowly."""
-    n_steps = max(1, round(n_rows / batches.size(state.n_steps)))
-    for step in range(1, n_steps + 1):
-        size = min(n_rows // n_steps, batches.last)
-        state = loop.step(state, size, batches.size(state.n_steps), stream_pace(state.n_steps))
-        yield Report(state, step * size, size, step / n_steps)

@@ -17,6 +17,7 @@ from .._model.layer import Layer
 _GRID = 2.0**14
 _MAX_CACHED_CELLS, _PART_CELLS = 2**23, 2**22
 _MAX_PASS = 10**6
+_SCANT_SHARE, _SCANT_CELLS = 0.85, 100
 
 Reader = Callable[[np.ndarray | Array], Array]
 """Maps row numbers to a value for each visible unit, or NaN. The result may be sparse."""
@@ -127,6 +128,12 @@ class Dataset:
         """Whether some cells are probabilities."""
         neutral = self.visible.neutral(Place())
         return not self.is_whole and bool(self.visible.row_variance(neutral).any())
+
+    @property
+    def is_scant(self) -> bool:
+        """Whether draws of the missing cells would swamp the observed ones."""
+        n_missing = self.missing_share * self.visible.n_units
+        return self.missing_share > _SCANT_SHARE and n_missing > _SCANT_CELLS
 
     @property
     def is_random(self) -> bool:

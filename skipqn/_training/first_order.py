@@ -6,6 +6,7 @@ from .._arrays.functions import at_most, inner
 from .._arrays.namespace import Array
 from .._inference.ensemble import Ensemble, WeightedStates
 from .._inference.sampler import Chains, Sampler
+from .own_columns import OwnColumnsStep
 from .state import TrainingState
 from .trainer import ExactStep, NoisyStep, Step, Trainer, length_for
 
@@ -34,7 +35,7 @@ class FirstOrder(Trainer):
 
     def noisy_step(self, state: TrainingState, step: NoisyStep) -> TrainingState:
         for _ in range(self.max_sub_iter):
-            if self.persistent or step.enumerate is not None:
+            if self.persistent or step.enumerate is not None or isinstance(step, OwnColumnsStep):
                 state, ensemble = step.expect(state)
             else:
                 state, ensemble = self._reconstruct(state, step)

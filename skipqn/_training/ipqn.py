@@ -43,7 +43,9 @@ class IPQN(Trainer):
         return self._sub_train(
             state,
             step,
-            lambda model, newton: model.moved(newton.step * step.trusted_length(model, newton, 1.0)),
+            lambda model, newton: model.moved(
+                newton.step * step.trusted_length(model, newton, 1.0)
+            ),
         )
 
     def exact_step(self, state: TrainingState, step: ExactStep) -> TrainingState:

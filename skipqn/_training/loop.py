@@ -12,8 +12,9 @@ from .._inference.jumps import jump
 from .._inference.sampler import Chains
 from .._model.rbm import RBM
 from .completion import BANK_SIZE, Completed, draw_states
-from .dataset import Dataset, RowQueue
+from .dataset import BatchPart, Dataset, RowQueue
 from .moments import LayerMoments
+from .own_columns import OwnColumnsStep
 from .preconditioner import EXACT_DAMPING, Kronecker, Preconditioner, noisy_damping
 from .state import TrainingState
 from .summary import Summary
@@ -53,6 +54,11 @@ class Problem:
     enumeration: Enumeration | None
     whole_set: bool
     labels: Supervision | None = None
+
+    @property
+    def has_chains(self) -> bool:
+        """Whether expectations come from chains of the whole model."""
+        return self.enumeration is None and not self.data.is_scant
 
     @property
     def is_deterministic(self) -> bool:
@@ -112,18 +118,21 @@ class Loop:
             state = replace(state, chains=self.exact_chains(state.model))
         if data.is_random:
             batch = draw_states(data, batch, state.model, state.chains[:BANK_SIZE].h, self.random)
+        if data.is_scant:
+            batch = iter([block := BatchPart(*map(data.place.xp.concat, zip(*batch, strict=True)))])
         completed = trainer.completion(state.model, batch, state.activity, self.random, score=False)
         completed = self._with_labels(state, completed, n_chains)
         activity = state.activity + min(1.0, n_rows / 100) * (completed.activity - state.activity)
         state = replace(state, activity=activity, n_sweeps=trainer.n_sweeps or state.n_sweeps)
-        if self._enumerate is None:
+        if self.problem.has_chains:
             state = replace(state, chains=state.chains.resized(n_chains))
             period = 2 if state.jump_chance > _FAIR_CHANCE else 24
             if trainer.keeps_chains and state.n_steps % period == 0:
                 state = _with_jumps(state, completed, self.random)
         state, precondition = self._preconditioned(state, completed.blocks[0])
         pace *= min(1.0, (state.n_steps + 3) / _WARM_UP_STEPS)
-        step = NoisyStep(completed, state.prior, precondition, self._enumerate, pace, self.random)
+        parts = completed, state.prior, precondition, self._enumerate, pace, self.random
+        step = OwnColumnsStep(*parts, block.missing) if data.is_scant else NoisyStep(*parts)
         return trainer.noisy_step(state, step)
 
     def _with_labels(self, state: TrainingState, completed: Completed, n_rows: int) -> Completed:

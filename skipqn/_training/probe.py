@@ -1,6 +1,7 @@
 """Measurements on rows that a fit has not trained on: how well it does, and which α suits it."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +14,10 @@ from .._inference.scores import cell_scores
 from .completion import BANK_SIZE, draw_states
 from .dataset import BatchPart, Dataset
 from .loop import Loop
+from .own_columns import reconstructed
 from .preconditioner import Kronecker
 from .state import TrainingState
+from .supervision import LabelProbe
 
 MAX_ROWS, _MAX_CELLS = 4096, 2**21
 _SCORED_UNITS = 64
@@ -68,8 +71,8 @@ class Probe:
         """Compare two average models. Rows that one completes favour it, so each has a turn."""
         weights, results = to_numpy(self.rows.weights).astype(float), []
         for state in (later, earlier) if self.data.missing_share else (later,):
-            v = _states(self.data, self.rows, state)
-            old, new = (to_numpy(s.average.log_visible(v)).astype(float) for s in (earlier, later))
+            terms = _terms(self.data, self.rows, state)
+            old, new = (_signed_sum(terms, s.average.log_visible) for s in (earlier, later))
             mean = weights @ (new - old)
             results.append(
                 [
@@ -79,9 +82,13 @@ class Probe:
                     weights @ (new - old - mean) ** 2,
                 ]
             )
+        if self.data.is_scant:  # a contrast has no level, so each observed cell counts as a nat
+            results[0][:2] = -(1 - self.data.missing_share) * self.data.visible.n_units, 0.0
         return Change(*results[0][:2], *np.mean(results, axis=0)[2:].tolist())
 
-    def best_alpha(self, loop: Loop, state: TrainingState, guess: float) -> float:
+    def best_alpha(
+        self, loop: Loop, state: TrainingState, guess: float, labels: LabelProbe | None
+    ) -> float:
         """Return the α at which the held-out likelihood would be flat.
 
         A change of α moves the weights along u = F⁻¹ ∇penalty. The held-out gradient is the
@@ -90,19 +97,16 @@ class Probe:
         """
         model, data = state.average, loop.problem.data
         trained = data.head(min(2 * MAX_ROWS, max(64, _MAX_CELLS // model.visible.size)))
-        train, held = (
-            WeightedStates.of(model, _states(data, rows, state), rows.weights)
-            for rows in (trained, self.rows)
-        )
         pull = state.prior.unit_gradient(model)
         assert state.moments is not None
         direction = Kronecker.whitening(model, state.moments, _DAMPING)(pull)
-        gap, variance = 0.0, 0.0
-        for sign, rows, size in (1, train, math.inf), (-1, held, self.n_rows):
-            values, weights = to_numpy(rows.along(direction)[0]), to_numpy(rows.weights)
+        gap, variance = labels.gap(state, direction) if labels else (0.0, 0.0)
+        for sign, rows, size in (1, trained, math.inf), (-1, self.rows, self.n_rows):
+            terms, weights = _terms(data, rows, state), to_numpy(rows.weights)
+            values = _signed_sum(terms, lambda v: WeightedStates.of(model, v).along(direction)[0])
             mean = float(weights @ values)
-            is_all = rows is train and len(weights) == len(data.index) and not data.is_random
-            noise = 0.0 if is_all else max(1 / size, 1 / len(weights) if rows is train else 0)
+            is_all = rows is trained and len(weights) == len(data.index) and not data.is_random
+            noise = 0.0 if is_all else max(1 / size, 1 / len(weights) if rows is trained else 0)
             gap, variance = (
                 gap + sign * mean,
                 variance + noise * float(weights @ (values - mean) ** 2),
@@ -119,6 +123,19 @@ def _states(data: Dataset, rows: BatchPart, state: TrainingState) -> Array:
     """Complete rows by the average model, with the same noise each time."""
     random = Random(state.model.place, 0)
     return next(draw_states(data, [rows], state.average, state.chains[:BANK_SIZE].h, random)).v
+
+
+def _terms(data: Dataset, rows: BatchPart, state: TrainingState) -> list[Array]:
+    """Return the rows' states, and for scant rows, which share no Z, also their reconstructions."""
+    model, v = state.average, _states(data, rows, state)
+    if not data.is_scant:
+        return [v]
+    return [v, reconstructed(model, model.hidden_field(v), rows.missing, Random(model.place, 1)).v]
+
+
+def _signed_sum(terms: list[Array], measure: Callable[[Array], Array]) -> np.ndarray:
+    first, *rest = (to_numpy(measure(v)).astype(float) for v in terms)
+    return first - sum(rest)
 
 
 def _combined(alpha: float, guess: float, measured: float, error: float) -> float:

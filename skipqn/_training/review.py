@@ -14,7 +14,7 @@ from .._inference.sampling import similarity
 from .loop import Loop
 from .probe import Probe
 from .state import TrainingState
-from .supervision import Supervision, revised
+from .supervision import LabelProbe
 
 _FIRST_REVIEW, _SPACING, _MIN_STEPS = 32, 1.6, 80
 # A fit goes on while twice the steps could gain this share of the log-likelihood. Up to _PATIENCE
@@ -25,6 +25,8 @@ _EXACT_CELLS, _TEMPERATURES, _MIN_STEPS_TO_ANNEAL = 2**25, 0.08, 80
 # A step gets one more sweep for each of these that the chains' memory, over four sweeps, exceeds.
 _MEMORIES = 0.3, 0.7
 _AMPLE_ROWS = 1024
+# Scant rows each have a Z of their own, which the probe accounts for.
+_PART_OF_THE_PROBE = LogPartition(0.0, 0.0, "exact", 0.0, 0.0)
 
 
 class _Point(NamedTuple):
@@ -40,12 +42,11 @@ class Review:
     probe : Probe
     guess : float or None
         The first guess at α, if α is to be measured.
-    is_held_out : bool
-        Whether the fit does not train on the probe's rows.
+    labels : LabelProbe or None
     """
 
-    def __init__(self, probe: Probe, guess: float | None, *, is_held_out: bool) -> None:
-        self._is_held_out = is_held_out
+    def __init__(self, probe: Probe, guess: float | None, labels: LabelProbe | None) -> None:
+        self._labels = labels
         self._probe, self._guess, self._next = probe, guess, float(_FIRST_REVIEW)
         self._last: _Point | None = None
         self.has_stalled = False
@@ -56,7 +57,8 @@ class Review:
     def run(self, loop: Loop, state: TrainingState) -> TrainingState:
         """Measure, and return the state with its settings revised."""
         self._next *= _SPACING
-        if (log_z := _log_z(state, loop.random)) is not None:
+        log_z = _PART_OF_THE_PROBE if loop.problem.data.is_scant else _log_z(state, loop.random)
+        if log_z is not None:
             point = _Point(state, log_z)
             if self._last is not None and state.n_steps >= _MIN_STEPS:
                 self.has_stalled = self._is_flat(
@@ -64,21 +66,16 @@ class Review:
                 )
             self._last = point
         if self._guess is not None:
-            state = state.with_prior(alpha=self._probe.best_alpha(loop, state, self._guess))
-        if loop.problem.labels and self._is_held_out:
-            state = self._with_tuned_labels(loop, state, loop.problem.labels)
-        if loop.problem.enumeration is None and loop.problem.trainer.keeps_chains:
+            state = state.with_prior(
+                alpha=self._probe.best_alpha(loop, state, self._guess, self._labels)
+            )
+        if self._labels and loop.problem.labels:
+            tuned = self._labels.revised(state)
+            weight = (tuned if loop.problem.labels.tunes_weight else state).label_weight
+            state = replace(tuned, label_weight=weight)
+        if loop.problem.has_chains and loop.problem.trainer.keeps_chains:
             state = _with_tuned_chains(state, loop.random)
         return state
-
-    def _with_tuned_labels(
-        self, loop: Loop, state: TrainingState, labels: Supervision
-    ) -> TrainingState:
-        held = labels.rows_of(self._probe.data)
-        if loop.labelled is None or held is None:
-            return state
-        tuned = revised(state, labels.unit, loop.labelled, held, loop.whitening(state))
-        return tuned if labels.tunes_weight else replace(tuned, label_weight=state.label_weight)
 
     def _is_flat(self, earlier: _Point, later: _Point, n_rows: float) -> bool:
         """Whether twice the steps would gain too little held-out likelihood."""

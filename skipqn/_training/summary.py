@@ -23,12 +23,14 @@ class Summary:
     grey_share : float
         The share of it that comes from drawing, where rows hold probabilities.
     n_features : int
+    is_scant : bool
     """
 
     mean: np.ndarray
     variance: float
     grey_share: float
     n_features: int
+    is_scant: bool
 
     @classmethod
     def of(cls, data: Dataset) -> "Summary":
@@ -55,7 +57,7 @@ class Summary:
         )
         grey = float((noise / share).sum())
         variance = float(np.maximum(square - centre**2, 0).sum()) + grey
-        return cls(mean, variance, grey / (variance + 1e-30), visible.n_features)
+        return cls(mean, variance, grey / (variance + 1e-30), visible.n_features, data.is_scant)
 
     @property
     def mean_variance(self) -> float:

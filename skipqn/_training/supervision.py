@@ -19,7 +19,9 @@ from .completion import BANK_SIZE, draw_states
 from .dataset import BatchPart, Dataset
 from .state import TrainingState
 
-FIRST_WEIGHT, _MAX_WEIGHT, _MAX_CHANGE = 3.0, 3000.0, 3.0
+_MAX_WEIGHT, _CHANGE = 3000.0, 3.0
+# The held-out score's change between reviews, in standard errors, at which the weight moves.
+_PLAIN_GAIN, _PLAIN_LOSS = 2.5, -0.5
 _ROWS, _MAX_CELLS = 4096, 2**22
 
 
@@ -34,6 +36,14 @@ class Supervision:
     def rows_of(self, data: Dataset) -> Dataset | None:
         counts = data.counts * self.is_labelled[data.index]
         return data.reweighted(counts) if counts.any() else None
+
+    def probe(self, trained: Dataset, held: Dataset) -> "LabelProbe | None":
+        seen, unseen = self.rows_of(trained), self.rows_of(held)
+        return LabelProbe(self.unit, seen, unseen) if seen and unseen else None
+
+    def first_weight(self, data: Dataset) -> float:
+        """Few labels must not outweigh the rows, so start at the root of their share."""
+        return math.sqrt(data.counts @ self.is_labelled[data.index] / data.total)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,46 +119,60 @@ class Contrast:
         return value, lambda: self._right.weighted_sum(pulls) - self._wrong.weighted_sum(pulls)
 
 
-def revised(
-    state: TrainingState,
-    unit: int,
-    trained: Dataset,
-    held: Dataset,
-    precondition: Callable[[Array], Array],
-) -> TrainingState:
-    """Calibrate the labels' probabilities, and move their weight, by held-out rows.
+class LabelProbe:
+    """Labelled rows that the fit trains on, and others that it holds out."""
 
-    More weight moves the model along the labels' own natural gradient. The weight rises while that
-    lowers the calibrated loss of the held-out rows, and falls when it raises it.
-    """
-    model, random = state.average, Random(state.model.place, 0)
-    size, settled = (
-        min(_ROWS, max(64, _MAX_CELLS // model.visible.size)),
-        replace(state, model=model),
-    )
-    seen = LabelledRows.of(unit, trained, trained.head(size), settled, random)
-    unseen = LabelledRows.of(unit, replace(held, is_whole=True), held.head(size), settled, random)
-    gradient = (contrast := Contrast(model, seen, 1.0, random)).gradient
-    direction = precondition(gradient)
-    # A move that changes the margins by about a tenth of a nat.
-    length = 0.1 * math.sqrt(
-        float(contrast._right.weights.sum()) / (float(contrast.curvature(direction)[0]) + 1e-30)
-    )
-    (before, own), (after, _) = (
-        map(to_numpy, unseen.log_p(m)) for m in (model, model.moved(length * direction))
-    )
-    weights, n_rows = to_numpy(unseen.weights), min(held.effective_size, size)
+    def __init__(self, unit: int, trained: Dataset, held: Dataset) -> None:
+        self._unit, self._trained, self._held = unit, trained, replace(held, is_whole=True)
+        self._size = min(_ROWS, max(64, _MAX_CELLS // held.visible.size))
+        self._last_scores: np.ndarray | None = None
 
-    def scores(log_p: np.ndarray, temperature: float) -> np.ndarray:
-        return np.vecdot(log_softmax(log_p / temperature, axis=1), own)
+    def _rows(self, data: Dataset, state: TrainingState) -> LabelledRows:
+        settled, random = replace(state, model=state.average), Random(state.model.place, 0)
+        return LabelledRows.of(self._unit, data, data.head(self._size), settled, random)
 
-    # A standard normal prior on the log-temperature matters only with very few rows.
-    best = minimize_scalar(
-        lambda t: t * t / 2 - n_rows * weights @ scores(before, math.exp(t)), bounds=(-1, 3)
-    )
-    temperature = math.exp(best.x)
-    gains = scores(after, temperature) - scores(before, temperature)
-    mean = weights @ gains
-    z = mean / math.sqrt(weights @ (gains - mean) ** 2 / n_rows + 1e-30)
-    weight = min(_MAX_WEIGHT, state.label_weight * _MAX_CHANGE ** float(np.clip(z / 2, -1, 1)))
-    return replace(state, label_weight=weight, label_temperature=temperature)
+    def _mean(self, data: Dataset, rows: LabelledRows, values: np.ndarray) -> tuple[float, float]:
+        """Return the mean of a value for each row, and that mean's variance."""
+        weights = to_numpy(rows.weights)
+        mean = float(weights @ values)
+        return mean, float(weights @ (values - mean) ** 2) / min(data.effective_size, self._size)
+
+    def gap(self, state: TrainingState, direction: Array) -> tuple[float, float]:
+        """Return how much more the labels' term slopes on training rows, and the variance."""
+        model, length = (
+            state.average,
+            0.01 * float(inner(*[state.average.theta] * 2) / inner(direction, direction)) ** 0.5,
+        )
+        slopes = []
+        for data in self._trained, self._held:
+            rows = self._rows(data, state)
+            (before, own), (after, _) = (
+                map(to_numpy, rows.log_p(m)) for m in (model, model.moved(length * direction))
+            )
+            slopes.append(
+                self._mean(data, rows, state.label_weight * np.vecdot(after - before, own) / length)
+            )
+        return slopes[0][0] - slopes[1][0], slopes[1][1]
+
+    def revised(self, state: TrainingState) -> TrainingState:
+        """Calibrate the labels' probabilities, and move their weight.
+
+        It rises while the held-out labels' score plainly does, and falls when that does.
+        """
+        rows = self._rows(self._held, state)
+        log_p, own = map(to_numpy, rows.log_p(state.average))
+
+        def scores(log_temperature: float) -> np.ndarray:
+            return np.vecdot(log_softmax(log_p / math.exp(log_temperature), axis=1), own)
+
+        # A standard normal prior on the log-temperature matters only with very few rows.
+        weights = min(self._held.effective_size, self._size) * to_numpy(rows.weights)
+        best = minimize_scalar(lambda t: t * t / 2 - weights @ scores(t), bounds=(-1, 3)).x
+        last, self._last_scores, weight = self._last_scores, scores(best), state.label_weight
+        if last is not None:
+            gain, variance = self._mean(self._held, rows, self._last_scores - last)
+            z = gain / math.sqrt(variance + 1e-30)
+            weight *= _CHANGE ** ((z > _PLAIN_GAIN) - (z < _PLAIN_LOSS))
+        return replace(
+            state, label_weight=min(_MAX_WEIGHT, weight), label_temperature=math.exp(best)
+        )

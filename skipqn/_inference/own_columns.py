@@ -1,0 +1,53 @@
+"""Inference where a row's missing units are absent from its model, and not summed over.
+
+A missing cell is predicted from the hidden units that the observed cells give.
+"""
+
+import numpy as np
+
+from .._arrays.functions import blocks
+from .._arrays.namespace import Array
+from .._arrays.random import Random
+from .._model.rbm import RBM
+from .clamping import Masked, PartialRows
+from .conditionals import Conditionals, Results
+
+_BLOCK_CELLS = 2**20
+
+
+def of_own_columns(model: RBM, missing: Array) -> RBM:
+    """Return a model for each row, without its missing units. Their statistics are 0."""
+    return model.given(Masked(model.visible, 1 - missing), model.hidden_bias)
+
+
+class OwnColumns(Conditionals):
+    """Answers from each row's own model."""
+
+    def _observed(self, rows: PartialRows) -> tuple[PartialRows, Array]:
+        rows = rows.map(self._model.place.array)
+        return rows, rows.observed(self._model.visible)
+
+    def means(self, rows: PartialRows) -> Results:
+        model, (rows, v) = self._model, self._observed(rows)
+        h = model.hidden_mean(v)
+        return rows.filled(model.visible, self._missing_part(rows).visible_mean(h)), h
+
+    def draw(self, rows: PartialRows, random: Random) -> Array:
+        single, (rows, v) = self._single, self._observed(rows)
+        h = single.hidden.draw(single.place.array(self._model.hidden_field(v)), random)
+        part = self._clamp(rows, 1)
+        drawn = part.visible.draw(part.visible_field(h), random)
+        return rows.filled(single.visible, self._model.place.array(drawn))
+
+    def _missing_part(self, rows: PartialRows) -> RBM:
+        model = self._model
+        return model.given(Masked(model.visible, rows.missing, rows.ruled_out), model.hidden_bias)
+
+    def log_mass(self, rows: PartialRows) -> Array:
+        model, (rows, v) = self._model, self._observed(rows)
+        means, log_z = model.visible_mean(model.hidden_mean(v)), np.empty(len(rows))
+        for block in blocks(len(rows), 2 * self._n_chains * self._width, _BLOCK_CELLS, least=1):
+            # A row's own Z is the mass of a row that lacks those columns, and has 0 in the others.
+            inverse = PartialRows(0 * v[block, :], 1 - rows.missing[block, :])
+            log_z[block] = self._annealed_mass(inverse, means[block, :])[0]
+        return model.log_visible(v) + model.place.array(self._source.log_z() - log_z)
