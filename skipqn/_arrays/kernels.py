@@ -78,7 +78,7 @@ def draw_bits(field: Any, keys: Any, out: Any) -> None:
 
 
 @_kernel
-def flip_bits(field: Any, bits: Any, reach: Any, keys: Any, out: Any) -> None:
+def flip_bits(reach: Any, field: Any, bits: Any, keys: Any, out: Any) -> None:
     for i in range(out.shape[0]):
         key = keys[i]
         for j in range(out.shape[1]):
@@ -148,7 +148,7 @@ def _exponentiate(tile: Any, low: Any, high: Any, top: Any, total: Any) -> None:
 
 
 @_kernel
-def segment_softmax(x: Any, bounds: Any, longest: int, p: Any, log_sums: Any) -> None:
+def segment_softmax(bounds: Any, longest: int, x: Any, p: Any, log_sums: Any) -> None:
     """Fill `p` and `log_sums`, or the one of them that has rows."""
     tile = np.zeros((max(longest, _TILE), _TILE), f32)
     top, total = np.empty(_TILE, f32), np.empty(_TILE, f32)
@@ -174,7 +174,7 @@ def segment_softmax(x: Any, bounds: Any, longest: int, p: Any, log_sums: Any) ->
 
 
 @_kernel
-def segment_draws(x: Any, bounds: Any, longest: int, keys: Any, out: Any) -> None:
+def segment_draws(bounds: Any, longest: int, x: Any, keys: Any, out: Any) -> None:
     """Put a 1 in each segment of the zeros `out`, with the softmax of `x` as its odds."""
     tile, own_keys = np.zeros((max(longest, _TILE), _TILE), f32), np.zeros(_TILE, u64)
     passed, left = np.empty(_TILE, f32), np.empty(_TILE, f32)
@@ -252,8 +252,10 @@ def transpose_bits(words: Any, out: Any) -> None:
 
 
 @_kernel
-def packed_product(words: Any, usual: Any, table: Any, first: Any, sums: Any, out: Any) -> None:
-    """Set each row of `out` to `first` plus a packed row times `table`.
+def packed_product(
+    words: Any, usual: Any, table: Any, first: Any, sums: Any, skip: int, out: Any
+) -> None:
+    """Set each row of `out` to `first` plus a packed row, from `skip` on, times `table`.
 
     The 64 rows of the table that one word selects from stay in the fastest cache, while a block of
     rows gathers in `sums`. The table is padded to a whole last tile.
@@ -275,7 +277,7 @@ def packed_product(words: Any, usual: Any, table: Any, first: Any, sums: Any, ou
             for w in range(len(usual)):
                 corner, flipped = w * WORD * stride + done, usual[w]
                 for i in range(n_rows):
-                    at, word = i * sums.shape[1], words[w, u64(top + i)]
+                    at, word = i * sums.shape[1], words[w, u64(skip + top + i)]
                     _add(width, flat_sums, at, flat_table, corner, stride, word & ~flipped, f32(1))
                     _add(width, flat_sums, at, flat_table, corner, stride, word & flipped, f32(-1))
             for i in range(n_rows):

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from .namespace import Array, is_compiled, kernels
+from .threads import matmul, share_rows
 
 # For less work than this, BLAS is done before the bits are packed.
 _MIN_WORK, _MIN_WIDTH = 2**18, 8
@@ -22,9 +23,12 @@ class _Packed(NamedTuple):
     def times(self, table: np.ndarray, first: np.ndarray) -> np.ndarray:
         n_rows = self.words.shape[1]
         out = np.empty((n_rows, len(first)), np.float32)
-        kernels().packed_product(
-            *self, table, first, _aligned(min(n_rows, _BLOCK_ROWS), _TILE), out
-        )
+
+        def multiply(rows: slice) -> None:
+            sums = _aligned(min(rows.stop - rows.start, _BLOCK_ROWS), _TILE)
+            kernels().packed_product(*self, table, first, sums, rows.start, out[rows])
+
+        share_rows(multiply, n_rows, self.words.size * len(first) / 6000)
         return out
 
 
@@ -64,8 +68,8 @@ def _table(matrix: np.ndarray, factors: np.ndarray | None = None) -> np.ndarray:
 
 def _dense_product(x: Array, y: Array) -> Array:
     if isinstance(x, np.ndarray) and y.shape[1] <= 16 and x.shape[1] > 64:
-        return np.ascontiguousarray((y.T @ x.T).T)  # BLAS is twice as fast this way round
-    return x @ y
+        return np.ascontiguousarray(matmul(y.T, x.T).T)  # BLAS is twice as fast this way round
+    return matmul(x, y)
 
 
 class Factor:

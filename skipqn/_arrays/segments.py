@@ -1,12 +1,14 @@
 """Operations on runs of adjacent columns, of differing lengths."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from .functions import as_type_of, logsumexp, softmax
 from .namespace import Array, Constant, Place, is_compiled, kernels, namespace
 from .random import Random
+from .threads import by_rows
 
 _NOTHING = np.empty((0, 0), np.float32)
 
@@ -38,6 +40,9 @@ class Segments:
             start += length * n_runs
         return order.take(xp.concat(parts, axis=1))
 
+    def _run_kernel(self, kernel: Callable[..., None], *arrays: np.ndarray) -> None:
+        by_rows(partial(kernel, self.bounds, self._longest), *arrays)
+
     def sums(self, x: Array) -> Array:
         return self._by_block(lambda b: namespace(b).sum(b, axis=1), x, self._runs_from_blocks)
 
@@ -47,14 +52,14 @@ class Segments:
     def logsumexp(self, x: Array) -> Array:
         if is_compiled(x):
             out = np.empty((len(x), len(self.lengths)), np.float32)
-            kernels().segment_softmax(x, self.bounds, self._longest, _NOTHING, out)
+            self._run_kernel(kernels().segment_softmax, x, _NOTHING, out)
             return out
         return self._by_block(lambda b: logsumexp(b, axis=1), x, self._runs_from_blocks)
 
     def softmax(self, x: Array) -> Array:
         if is_compiled(x):
             out = np.empty_like(x)
-            kernels().segment_softmax(x, self.bounds, self._longest, out, _NOTHING)
+            self._run_kernel(kernels().segment_softmax, x, out, _NOTHING)
             return out
         return self._by_block(lambda b: softmax(b, axis=1), x, self._from_blocks)
 
@@ -62,7 +67,7 @@ class Segments:
         """Draw one column of each run from its softmax, and mark it with a 1."""
         if is_compiled(x):
             out = np.zeros(x.shape, np.float32)
-            kernels().segment_draws(x, self.bounds, self._longest, random.keys(len(x)), out)
+            self._run_kernel(kernels().segment_draws, x, random.keys(len(x)), out)
             return out
 
         def positions(block: Array) -> Array:

@@ -1,13 +1,21 @@
-"""Hold BLAS to one thread, from any number of threads at once."""
+"""Share rows among as many threads as BLAS may use, and hold BLAS to one thread."""
 
+import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar, copy_context
+from functools import cache
 from typing import Any
 
-from threadpoolctl import threadpool_limits
+import numpy as np
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
+# Microseconds of work that are worth waking a thread for.
+_LEAST_PART = 70
 _lock, _holders, _limits = threading.Lock(), [0], list[Any]()
+_taken = ContextVar("threads taken from BLAS", default=0)
 
 
 @contextmanager
@@ -24,3 +32,62 @@ def one_blas_thread() -> Iterator[None]:
             _holders[0] -= 1
             if not _holders[0]:
                 _limits.pop().restore_original_limits()
+
+
+@cache
+def _blas() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _blas_threads() -> int:
+    return min((blas.num_threads for blas in _blas()), default=1)
+
+
+@contextmanager
+def taking_blas_threads() -> Iterator[None]:
+    """Use BLAS's threads for `share_rows` alone. Between products they spin, and starve others."""
+    token = _taken.set(n_threads := _blas_threads())
+    try:
+        with one_blas_thread() if n_threads > 1 else nullcontext():
+            yield
+    finally:
+        _taken.reset(token)
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Return this process's pool. A forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(os.cpu_count(), "skipqn")
+
+
+def share_rows(job: Callable[[slice], object], n_rows: int, microseconds: float) -> None:
+    """Run a job that releases the GIL on parts of the rows. It would take so long on one thread."""
+    n_parts = min(n_rows, int(microseconds / _LEAST_PART))
+    if n_parts <= 1 or (n_parts := min(n_parts, _taken.get() or _blas_threads())) == 1:
+        job(slice(0, n_rows))
+        return
+    own, *rest = (slice(n_rows * i // n_parts, n_rows * (i + 1) // n_parts) for i in range(n_parts))
+    # The context holds NumPy's settings for overflow.
+    futures = [_pool(os.getpid()).submit(copy_context().run, job, rows) for rows in rest]
+    job(own)
+    for future in futures:
+        future.result()
+
+
+def matmul(x: Any, y: Any) -> Any:
+    """Return x @ y for two matrices, on the threads that were taken from BLAS."""
+    if _taken.get() <= 1 or not isinstance(x, np.ndarray):
+        return x @ y
+    out, time = np.empty((len(x), y.shape[1]), np.result_type(x, y)), x.size * y.shape[1] / 40_000
+    if len(x) >= y.shape[1]:
+        share_rows(lambda rows: np.matmul(x[rows], y, out=out[rows]), len(x), time)
+    else:
+        share_rows(lambda part: np.matmul(x, y[:, part], out=out[:, part]), y.shape[1], time)
+    return out
+
+
+def by_rows(kernel: Callable[..., object], *arrays: Any) -> None:
+    """Run a kernel that makes one pass over arrays of rows."""
+    share_rows(
+        lambda rows: kernel(*(x[rows] for x in arrays)), len(arrays[0]), arrays[0].size / 2000
+    )

@@ -8,12 +8,14 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, Self
 
+import array_api_compat
 import numpy as np
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.exceptions import ConvergenceWarning
 from tqdm.auto import tqdm
 
 from .._arrays.namespace import to_numpy
+from .._arrays.threads import taking_blas_threads
 from .._inference import scores
 from .._tables.source import Source
 from .._training.trainer import Trainer
@@ -80,21 +82,28 @@ class BaseRBM(CallbackSupportMixin, FittedRBM, metaclass=ABCMeta):
             weights = check_weights(sample_weight, source.shape[0])
             return prepare_fit(self, X, source, weights, started), None
 
-        self._train(start, "fit", X=X, y=y, metadata={"sample_weight": sample_weight})
+        with self._threads(X):
+            self._train(start, "fit", X=X, y=y, metadata={"sample_weight": sample_weight})
         return self._warn_at_bound()
 
     def _fit_with_target(self, X: Any, source: Source, sample_weight: Any, target: Target) -> Self:
         """Fit the hybrid objective, with the target as one more column."""
         weights = check_weights(sample_weight, source.shape[0])
-        self._train(
-            lambda started: (prepare_fit(self, X, source, weights, started, target), None),
-            "fit",
-            X=X,
-        )
+        with self._threads(X):
+            self._train(
+                lambda started: (prepare_fit(self, X, source, weights, started, target), None),
+                "fit",
+                X=X,
+            )
         self.n_features_in_, names = self._encoding.n_columns, self._encoding.names
         if names and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, object)
         return self._warn_at_bound()
+
+    def _threads(self, X: Any) -> Any:
+        """PyTorch has threads of its own."""
+        is_torch = self.device is not None or array_api_compat.is_torch_array(X)
+        return nullcontext() if is_torch else taking_blas_threads()
 
     def _warn_at_bound(self) -> Self:
         has_hit_bound = not self.converged_ and not self._memory["was_stopped"]

@@ -24,7 +24,7 @@ def find_groups(blocks: Blocks, n_columns: int) -> list[np.ndarray]:
     on, seen, clash, n_rows = np.zeros(n_columns), np.zeros(n_columns), np.full(n_columns, -1), 0
     apart = np.zeros(n_columns)  # the weight of rows in which just one of two neighbours is missing
     for bits, weights in blocks():
-        rows, n_rows = sparse.csr_array(bits), n_rows + len(weights)
+        rows, n_rows = _csr(bits), n_rows + len(weights)
         missing = sparse.csr_array(
             (np.isnan(rows.data) * 1.0, rows.indices, rows.indptr), rows.shape
         )
@@ -47,6 +47,15 @@ def find_groups(blocks: Blocks, n_columns: int) -> list[np.ndarray]:
         taken = np.isin(np.arange(n_columns), np.concatenate([[], *scattered]))
         groups = [group for group in groups if not taken[group].any()] + scattered
     return sorted(groups, key=lambda group: group[0])
+
+
+def _csr(bits: Array) -> sparse.csr_array:
+    """Several times faster than SciPy's conversion of dense rows."""
+    if sparse.issparse(bits):
+        return sparse.csr_array(bits)
+    cells, width = np.flatnonzero(bits != 0), bits.shape[1]
+    starts = np.searchsorted(cells, np.arange(len(bits) + 1) * width)
+    return sparse.csr_array((bits.ravel()[cells], cells % width, starts), bits.shape)
 
 
 def _is_complete(cover: np.ndarray, n: float) -> np.ndarray:

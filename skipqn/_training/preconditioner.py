@@ -3,6 +3,7 @@
 from .._arrays.functions import at_least, at_most, inverse, with_ones
 from .._arrays.namespace import Array, Place, namespace
 from .._arrays.random import Random
+from .._arrays.threads import matmul
 from .._inference.ensemble import WeightedStates
 from .._model.rbm import RBM
 from .moments import LayerMoments, Moments
@@ -72,15 +73,15 @@ class _Inverse:
 
     def left(self, x: Array) -> Array:
         if self._dense is not None:
-            return self._dense @ x
-        out = self._u @ (self._vt @ x)
+            return matmul(self._dense, x)
+        out = matmul(self._u, matmul(self._vt, x))
         out += self._diagonal[:, None] * x
         return out
 
     def right(self, x: Array) -> Array:
         if self._dense is not None:
-            return x @ self._dense
-        out = (x @ self._u) @ self._vt
+            return matmul(x, self._dense)
+        out = matmul(matmul(x, self._u), self._vt)
         out += x * self._diagonal
         return out
 
