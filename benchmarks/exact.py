@@ -47,7 +47,10 @@ def _flat(model: IPQNRBM) -> np.ndarray:
 
 
 def _race(X: np.ndarray, seed: int) -> list[float]:
-    loss, settings = _objective(X), {"alpha": ALPHA, "expectation": "exact", "random_state": seed}
+    loss, settings = (
+        _objective(X),
+        {"visible": "binary", "alpha": ALPHA, "expectation": "exact", "random_state": seed},
+    )
     start = _flat(IPQNRBM(N_HIDDEN, max_time=1e-9, **settings).fit(X))  # after one step
     trace, began = [], time.perf_counter()
 

@@ -6,7 +6,6 @@ and for IPQN the whole set, unit steps, and CG and sub-training run to a toleran
 
 import time
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from matplotlib import pyplot as plt
@@ -16,8 +15,11 @@ from sklearn.base import clone
 
 from skipqn import CDRBM, HFRBM, IPQNRBM, IPRBM, diagnostics
 from skipqn._arrays.namespace import Place
-from skipqn._estimators.preparation import prepare
-from skipqn._training.loop import train
+from skipqn._arrays.random import Random
+from skipqn._estimators import preparation
+from skipqn._model.binary import Binary
+from skipqn._tables.source import Source
+from skipqn._training.loop import Loop
 from skipqn.datasets import binary_states, make_dirichlet_binary
 from skipqn.metrics import kl_divergence
 
@@ -37,7 +39,7 @@ SIZES, N_TARGETS = [50, 100, 200, 300, 500], 20
 SMALL = {
     "CD-1": CDRBM(10, persistent=False, n_iter=500, **LITERAL),
     "HF": HFRBM(10, max_cg_iter=10, n_iter=100, **LITERAL),
-    "IP": IPRBM(10, completion="sample", max_sub_iter=5, n_iter=100, **LITERAL),
+    "IP": IPRBM(10, persistent=False, completion="sample", max_sub_iter=5, n_iter=100, **LITERAL),
     "IPQN": IPQNRBM(10, n_iter=30, **ALGORITHM_1),
 }
 DEFAULT = "IPQNRBM's defaults"
@@ -55,15 +57,21 @@ COLOURS = {
 
 def trajectory(estimator, X: np.ndarray, marks: np.ndarray) -> list[tuple[float, Weights]]:
     """Return the weights at the first step after each mark, in a fit that ends at the last."""
-    estimator = clone(estimator).set_params(n_iter="auto", max_time=float(marks[-1]))
+    estimator = clone(estimator).set_params(
+        visible="binary", n_iter="auto", max_time=float(marks[-1])
+    )
     start, points = time.perf_counter(), []
-    job = prepare(estimator, X, None, resumes=False, is_stream=False)
-    for report in train(job.problem, job.state, job.random):
+    run = preparation.prepare_fit(estimator, X, Source.of(X), np.ones(len(X)), start)
+    for report in run.steps:
         if (seconds := time.perf_counter() - start) >= marks[
             min(len(points), len(marks) - 1)
         ] or report.progress == 1:
             points.append((seconds, _weights(report.state.average)))
     return points
+
+
+def _n_targets(options: Options) -> int:
+    return 2 if options.quick else N_TARGETS
 
 
 def _weights(model) -> Weights:
@@ -75,7 +83,7 @@ def _kl(p: np.ndarray, log_q: np.ndarray) -> float:
     return float(xlogy(p, p).sum() - p @ log_q)
 
 
-def _target(seed: int, alpha: float) -> dict[str, list[float]]:
+def _target(options: Options, seed: int, alpha: float) -> dict[str, list[float]]:
     X, p = make_dirichlet_binary(max(SIZES), random_state=seed)
     models = {name: clone(model).set_params(alpha=alpha) for name, model in SMALL.items()} | {
         DEFAULT: IPQNRBM(10)
@@ -109,10 +117,7 @@ def figure1(options: Options) -> None:
     figure, axes = plt.subplots(1, 2, figsize=(11, 4), layout="constrained")
     rows = []
     for ax, alpha in zip(axes, (0.0, 2.0), strict=True):
-        runs = options.remembered(
-            f"paper-1-{alpha}",
-            partial(options.map, _target, [(s, alpha) for s in range(N_TARGETS)]),
-        )
+        runs = options.stages(_target, [(seed, alpha) for seed in range(_n_targets(options))])
         for name in runs[0]:
             values = np.array([run[name] for run in runs])
             _band(ax, SIZES, values, name)
@@ -134,7 +139,7 @@ def figure2(options: Options) -> None:
         DEFAULT: IPQNRBM(10)
     }
     for ax, n in zip(axes, (50, 500), strict=True):
-        tasks = [make_dirichlet_binary(n, random_state=seed) for seed in range(N_TARGETS)]
+        tasks = [make_dirichlet_binary(n, random_state=seed) for seed in range(_n_targets(options))]
         for name, model in models.items():
             curves = []
             for seed, (X, p) in enumerate(tasks):
@@ -160,14 +165,18 @@ def figure2(options: Options) -> None:
 
 
 def _ip(rate: float, **settings) -> IPRBM:
-    return IPRBM(20, learning_rate=rate, completion="sample", alpha=1.0, **settings)
+    return IPRBM(
+        20, persistent=False, learning_rate=rate, completion="sample", alpha=1.0, **settings
+    )
 
 
 def _plot_mnist(options: Options, name: str, curves: dict, x_label: str) -> None:
     split, rows = data.load(options.data, "mnist10k"), []
     figure, ax = plt.subplots(figsize=(7, 4.5))
     for label, points in curves.items():
-        scores = options.map(evaluator.log_likelihood, [(w, split.test, None) for _, w in points])
+        scores = np.ravel(
+            options.map(evaluator.log_likelihoods, [(w, [split.test], None) for _, w in points])
+        )
         ax.plot(
             [seconds for seconds, _ in points],
             scores,
@@ -200,15 +209,22 @@ def figure3(options: Options) -> None:
 
 def _first_sub_training(estimator, X: np.ndarray) -> tuple[float, Weights]:
     """Complete the data once and sub-train, from random weights that are the same for all."""
-    estimator.set_params(n_iter=1, random_state=0)
-    job = prepare(estimator, X, None, resumes=False, is_stream=False)
+    estimator.set_params(visible="binary", n_iter=1, random_state=0)
+    run = preparation.prepare_fit(estimator, X, Source.of(X), np.ones(len(X)), 0.0)
+    problem, random = (
+        preparation.problem_for(estimator, run.data, None, Binary(20), None, None)[0],
+        Random(Place(), 0),
+    )
+    state = preparation.first_state(
+        estimator, problem, run.encoding, Binary(20), random, resumes=False
+    )
     # From weights near zero, h would say nothing about v, and there would be nothing to fit.
     W = np.random.default_rng(0).normal(0, 0.1, (X.shape[1], 20))
     mean = (X.sum(axis=0) + 0.5) / (len(X) + 1)
     model = Weights(W.T, logit(mean) - W.sum(axis=1) / 2, -mean @ W).model().at(Place())
-    state = replace(job.state, model=model, average=model, n_steps=100)  # past the warm-up
-    report, seconds = timed(next, train(job.problem, state, job.random))
-    return seconds, _weights(report.state.model)
+    state = replace(state, model=model, average=model, n_steps=100)  # past the warm-up
+    state, seconds = timed(Loop(problem, random).step, state, len(X), 4096, 1.0)
+    return seconds, _weights(state.model)
 
 
 def figure4(options: Options) -> None:
@@ -231,7 +247,7 @@ def _dense(operator) -> np.ndarray:
 
 def conditioning(options: Options) -> None:
     X = data.load(options.data, "mnist10k").train
-    model = IPQNRBM(10, alpha=1.0, random_state=0).fit(X)
+    model = IPQNRBM(10, visible="binary", alpha=1.0, random_state=0).fit(X)
     model.set_params(warm_start=True, expectation="exact", batch_size=None, n_iter=60).fit(X)
     operators = diagnostics.likelihood_hessian(model, X), diagnostics.fisher_matrix(model)
     hessian, fisher = options.map(_dense, [(operator,) for operator in operators])

@@ -5,18 +5,20 @@ Seeds below 1,000 were used to develop the defaults. The published run starts at
 
 import warnings
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy import stats
 from scipy.special import logsumexp
 
-from skipqn import CDRBM, HFRBM, IPQNRBM
+import skipqn
+from skipqn import IPQNRBM
 
-from .harness import Options, timed
+from .harness import Options
 
 KINDS = ["dense bits", "sparse bits", "categorical", "gaussian", "numeric", "mixed"]
 FIRST_SEED, N_PROBLEMS, N_TEST = 1000, 100, 2000
+# Long fits take 30 times the work, so they are for the first so many problems in doubt.
+TRAINERS, N_LONG = ["IPQNRBM", "HFRBM", "CDRBM"], 12
 # The most cells in a training set, and the most weights in a model.
 MAX_CELLS, MAX_WEIGHTS = 10**7, 130_000
 WEIGHTS_PER_COLUMN = {"categorical": 4, "numeric": 8, "mixed": 5, "gaussian": 2}
@@ -134,48 +136,48 @@ class Planted:
         )
 
 
-def _longer(problem: Planted, kind: type, n_iter: int) -> float:
+def _longer(options: Options, seed: int, trainer: str, n_iter: int) -> float:
+    problem, kind = Planted(seed), getattr(skipqn, trainer)
     model = kind(problem.n_components, visible=problem.visible, n_iter=n_iter, random_state=1)
-    return model.fit(problem.train).score(problem.test)
+    with warnings.catch_warnings(action="ignore"):
+        return model.fit(problem.train).score(problem.test)
 
 
-def _result(seed: int) -> list:
+def _result(options: Options, seed: int) -> list:
     problem = Planted(seed)
     with warnings.catch_warnings(action="ignore"):
         model = IPQNRBM(problem.n_components, visible=problem.visible, random_state=0)
-        seconds, score = timed(model.fit, problem.train)[1], model.score(problem.test)
-        best = max(_longer(problem, kind, 10 * model.n_iter_) for kind in (IPQNRBM, HFRBM, CDRBM))
-        figures = problem.truth, score, best, (best - score) / abs(best), problem.share_error(model)
-    return [seed, str(problem), *figures, seconds]
-
-
-def _remembered(options: Options, seed: int) -> list:
-    return options.remembered(f"planted-{seed}", partial(_result, seed))
+        score, truth = model.fit(problem.train).score(problem.test), problem.truth
+        return [seed, str(problem), truth, score, problem.share_error(model), model.n_iter_]
 
 
 def run(options: Options) -> None:
-    seeds = range(FIRST_SEED, FIRST_SEED + (6 if options.quick else N_PROBLEMS))
-    rows = options.map(_remembered, [(options, seed) for seed in seeds])
-    behind, share = np.array([row[5:7] for row in rows]).T
-    summary = [
-        len(rows),
-        f"{np.median(behind):.1%}",
-        (behind > 0.02).sum(),
-        f"{np.median(share):.3f}",
-        (share > 0.04).sum(),
-    ]
-    header = [
-        "Problems",
-        "Median loss",
-        "Over 2% behind",
-        "Median share error",
-        "Share off by over 0.04",
-    ]
-    options.table("planted", header, [summary])
-    header = ["Seed", "Problem", "Truth", "Default", "Best of the long fits", "Loss", "Share error"]
-    misses = [
-        [*row[:5], f"{row[5]:.1%}", f"{row[6]:.3f}"]
-        for row in rows
-        if row[5] > 0.02 or row[6] > 0.04
-    ]
-    options.table("planted_misses", header, misses)
+    seeds = range(FIRST_SEED, FIRST_SEED + (4 if options.quick else N_PROBLEMS))
+    results = options.stages(_result, [(seed,) for seed in seeds])
+    truth, score, share = np.array([row[2:5] for row in results]).T
+    gap = (truth - score) / np.abs(truth)
+    # No fit beats the truth, so only those that are over 2% behind it can be 2% behind a long one.
+    doubtful = [results[i] for i in np.flatnonzero(gap > 0.02)][: 0 if options.quick else N_LONG]
+    cases = [(row[0], trainer, 10 * row[5]) for row in doubtful for trainer in TRAINERS]
+    best = np.reshape(options.stages(_longer, cases), (-1, len(TRAINERS))).max(
+        axis=1, initial=-np.inf
+    )
+    behind = [(long - row[3]) / abs(long) for row, long in zip(doubtful, best, strict=True)]
+    summary = {
+        "Problems": len(results),
+        "Median loss to the truth": f"{np.median(gap):.1%}",
+        "Over 2% behind the truth": (gap > 0.02).sum(),
+        "Of those, set against long fits": len(doubtful),
+        "Over 2% behind the best long fit": sum(loss > 0.02 for loss in behind),
+        "Largest loss to a long fit": f"{max(behind, default=0):.1%}",
+        "Median error in a cluster's share": f"{np.median(share):.3f}",
+        "A share is off by over 0.04": (share > 0.04).sum(),
+    }
+    options.table("planted", ["Measure", "Result"], summary.items())
+    losses = {row[0]: f"{loss:.1%}" for row, loss in zip(doubtful, behind, strict=True)}
+    rows = [[*row[:4], losses.get(row[0], ""), f"{row[4]:.3f}"] for row in results]
+    options.table(
+        "planted_all",
+        ["Seed", "Problem", "Truth", "Score", "Loss to a long fit", "Share error"],
+        rows,
+    )

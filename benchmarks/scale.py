@@ -1,135 +1,76 @@
-"""Time and memory against the size of the input, and every public method on every unit type."""
-
-import subprocess
-import sys
-from functools import partial
+"""Time against the size of the input, and against the number of threads."""
 
 import numpy as np
-from scipy import sparse
-from sklearn.neural_network import BernoulliRBM
+import pandas as pd
 
-from skipqn import CDRBM, HFRBM, IPQNRBM, IPRBM
+from skipqn import IPQNRBM, RBMClassifier, RBMImputer, RBMOutlierDetector
 
 from .harness import Options, fastest, timed
-
-SPARSE_JOB = """
-import resource, time, numpy as np
-from scipy import sparse
-from skipqn import IPQNRBM
-X = sparse.random_array((100_000, 20_000), density=0.002, format="csr", rng=0, dtype=np.float32) > 0
-start = time.perf_counter()
-model = IPQNRBM(128, random_state=0).fit(X)
-model.transform(X), model.free_energy(X)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
-"""
-IMPORT_JOB = """
-import time, sklearn.base
-start = time.perf_counter()
-import skipqn
-print(time.perf_counter() - start)
-"""
+from .release import run_job
 
 
-def clustered(n_rows: int, n_columns: int) -> np.ndarray:
+def mixed(n_rows: int, n_columns: int) -> pd.DataFrame:
+    """Return a table of skewed numbers, counts and labels that depend on five clusters."""
     rng = np.random.default_rng(0)
-    centres = (256 * rng.beta(0.2, 0.8, (30, n_columns))).clip(0, 255).astype(np.uint8)
-    return (
-        rng.integers(256, size=(n_rows, n_columns), dtype=np.uint8)
-        < centres[rng.integers(30, size=n_rows)]
+    cluster, columns = rng.integers(5, size=n_rows), {}
+    for i in range(n_columns):
+        x = rng.normal(size=5)[cluster] + rng.normal(size=n_rows)
+        labels = pd.Categorical.from_codes(np.digitize(x, [-1, 0, 1]), list("abcd"))
+        columns[f"x{i}"] = [np.exp(x), rng.poisson(np.exp(x / 2)), labels][i % 3]
+    return pd.DataFrame(columns)
+
+
+def _sizes(options: Options) -> list[list]:
+    small, rows = mixed(1000, 15), []
+    rows.append(
+        [
+            "default fit, table of 1,000 x 15",
+            f"{fastest(IPQNRBM(random_state=0).fit, small, repeats=2):.1f} s",
+        ]
     )
+    holed = small.mask(np.random.default_rng(0).random(small.shape) < 0.1)
+    calls = {
+        "RBMClassifier": lambda: (
+            RBMClassifier().fit(small.iloc[:, :-1], small.iloc[:, -1]).predict(small.iloc[:, :-1])
+        ),
+        "RBMImputer": lambda: RBMImputer().fit_transform(holed),
+        "RBMOutlierDetector": lambda: RBMOutlierDetector().fit_predict(small),
+    }
+    rows += [
+        [f"{name}, fit and use on that table", f"{timed(call)[1]:.1f} s"]
+        for name, call in calls.items()
+    ]
+    for shapes in [(10**5, 15), (10**6, 15)], [(5000, 100), (5000, 1000)]:
+        shapes = [(n // 10, width) for n, width in shapes] if options.quick else shapes
+        times = [timed(IPQNRBM(64, n_iter=1).fit, mixed(*shape))[1] for shape in shapes]
+        label = "one pass with 64 units, tables of {:,} x {:,} and {:,} x {:,}".format(
+            *shapes[0], *shapes[1]
+        )
+        rows.append([label, "{:.1f} s and {:.1f} s".format(*times)])
+    return rows
 
 
-def _in_new_process(code: str) -> list[float]:
-    return list(map(float, subprocess.check_output([sys.executable, "-c", code]).split()))
+def _wide(options: Options) -> list:
+    _, seconds, memory = run_job(
+        options, "fit", options.data.resolve(), "wide", {"n_components": 64, "n_iter": 1}
+    )
+    return ["one pass with 64 units, sparse 10,000 x 100,000", f"{seconds:.0f} s, {memory:.1f} GB"]
+
+
+def _threads(options: Options, name: str, n_components: int) -> list:
+    settings = {"n_components": n_components, "n_iter": 1 if options.quick else 4}
+    one, two = (
+        run_job(options, "fit", options.data.resolve(), name, settings, n)[1] for n in (1, 2)
+    )
+    return [
+        f"two threads against one, {name}, {n_components} units",
+        f"{one / two:.2f} times as fast",
+    ]
 
 
 def run(options: Options) -> None:
-    rows, X = [], clustered(10**6, 100)
-    for n_iter in "auto", 2:
-        times = (timed(IPQNRBM(64, n_iter=n_iter).fit, X[:n])[1] for n in (10**5, 10**6))
-        rows.append(
-            [
-                f"fit 100,000 and 1,000,000 x 100, 64 units, n_iter={n_iter}",
-                "{:.1f} s and {:.1f} s".format(*times),
-            ]
-        )
-    seconds, memory = _in_new_process(SPARSE_JOB)
-    rows.append(
-        [
-            "sparse 100,000 x 20,000, 128 units: fit, transform, free_energy",
-            f"{seconds:.0f} s, {memory:.2f} GB",
-        ]
-    )
-    for kind in IPQNRBM, IPRBM, HFRBM, CDRBM:
-        rows.append(
-            [f"fit 50 x 10, {kind.__name__}()", f"{fastest(kind().fit, X[:50, :10]):.2f} s"]
-        )
-    rows.append(
-        [
-            "import skipqn, after scikit-learn",
-            f"{min(_in_new_process(IMPORT_JOB) for _ in range(3))[0]:.2f} s",
-        ]
-    )
-    for dtype in np.float32, np.float64:
-        X = clustered(10**5, 784).astype(dtype)
-        models = IPQNRBM(n_iter=1).fit(X[:500]), BernoulliRBM(n_iter=1).fit(X[:500])
-        for n, repeats in (1, 500), (10**5, 2):
-            ours, theirs = (
-                1e3 * fastest(model.transform, X[:n], repeats=repeats) for model in models
-            )
-            rows.append(
-                [
-                    f"transform {n:,} x 784, {dtype.__name__}",
-                    f"{ours:.4g} ms; BernoulliRBM {theirs:.4g} ms",
-                ]
-            )
+    rows = options.stage(_sizes) + ([] if options.quick else [options.stage(_wide)])
+    rows += [
+        options.stage(_threads, *case) for case in (("cr52", 256), ("mnist", 256), ("mnist", 1000))
+    ]
     options.table("scale", ["Job", "Result"], rows)
-
-
-def methods(options: Options) -> None:
-    cases = {"small": (200, 20, 16), "large": (20_000, 200, 64), "sparse": (20_000, 200, 64)}
-    rows = []
-    for visible in "binary", "gaussian", "categorical":
-        for case, (n_rows, n_columns, n_hidden) in cases.items():
-            X = clustered(n_rows, n_columns).astype(np.float32)
-            holed = np.where(np.random.default_rng(1).random(X.shape) < 0.1, np.nan, X)
-            X, holed = (sparse.csr_array(x) if case == "sparse" else x for x in (X, holed))
-            models = [
-                kind(n_hidden, visible=visible, n_iter=2) for kind in (IPRBM, HFRBM, CDRBM, IPQNRBM)
-            ]
-            times = {f"{type(model).__name__}.fit": timed(model.fit, X)[1] for model in models}
-            model = models[-1]
-            calls = {
-                "partial_fit": partial(model.partial_fit, X[:100]),
-                "log_partition": model.log_partition,
-                **{
-                    name: partial(getattr(model, name), X)
-                    for name in ("transform", "score_samples", "free_energy", "gibbs")
-                },
-                "pseudo_likelihood": partial(model.pseudo_likelihood, X),
-                "inverse_transform": partial(model.inverse_transform, model.transform(X)),
-                "sample": partial(model.sample, n_rows),
-                "impute": partial(model.impute, holed),
-            }
-            times |= {name: timed(call)[1] for name, call in calls.items()}
-            rows.append(
-                [f"{visible}, {case}", *(f"{1e3 * seconds:.0f}" for seconds in times.values())]
-            )
-    header, *body = zip(["Milliseconds", *times], *rows, strict=True)
-    options.table("methods", list(header), body)
-
-
-def parallel(options: Options) -> None:
-    from skipqn.model_selection import compare_sample_sizes
-
-    estimators = {kind.__name__: kind(64) for kind in (IPQNRBM, HFRBM, CDRBM)}
-    job = partial(
-        compare_sample_sizes,
-        estimators,
-        clustered(6000, 200),
-        train_sizes=[500, 2000, 4000],
-        cv=6,
-        random_state=0,
-    )
-    one, two = (timed(job, n_jobs=n_jobs)[1] for n_jobs in (1, 2))
-    options.table("parallel", ["One thread, s", "n_jobs=2, s", "Ratio"], [[one, two, one / two]])

@@ -107,7 +107,7 @@ def prepare_fit(
     if target:
         unlabelled = np.average(np.isnan(target.codes), weights=weights) / encoding.layer.n_units
         data = replace(data, has_missing_features=data.missing_share > unlabelled * (1 + 1e-6))
-    problem, held_out = _problem(
+    problem, held_out = problem_for(
         estimator, *_split(estimator, data, seed), hidden, requested, labels
     )
     random = Random(problem.data.place, seed, 1, estimator._memory["n_steps"] if resumes else 0)
@@ -119,7 +119,7 @@ def prepare_fit(
     return Run(course.run(state, random), problem.data, held_out, encoding, types, seed, output)
 
 
-def _problem(
+def problem_for(
     estimator: Any,
     data: Dataset,
     held_out: Dataset | None,

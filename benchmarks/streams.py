@@ -1,0 +1,45 @@
+"""`partial_fit` over three passes, against `fit` on as many rows drawn."""
+
+import warnings
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from skipqn import IPQNRBM
+
+from . import data
+from .harness import Options
+
+SETS, N_PASSES = ["credit", "plants", "magic", "ocr_letters"], 3
+
+
+def _row(options: Options, name: str) -> list:
+    if name in data.TABLES:
+        train, test = data.table(options.data, name)
+        key = train.iloc[:, -1].to_numpy()
+    else:
+        train, _, test = data.load(options.data, name)
+        key = train.sum(axis=1)
+    rng, size = np.random.default_rng(0), len(train)
+    even = np.arange(500, size, 500)
+    uneven = np.unique(np.geomspace(1, size, 12, endpoint=False).astype(int))
+    orders = [
+        np.split(rng.permutation(size), even),
+        np.split(np.argsort(key), even),
+        np.split(rng.permutation(size), uneven),
+    ]
+    scores = [IPQNRBM(64, n_iter=N_PASSES, random_state=0).fit(train).score(test)]
+    for chunks in orders:
+        model = IPQNRBM(64, random_state=0)
+        with warnings.catch_warnings(action="ignore"):
+            for rows in N_PASSES * chunks:
+                model.partial_fit(_safe_indexing(train, rows))
+        scores.append(model.score(test))
+    return [name, *scores]
+
+
+def run(options: Options) -> None:
+    rows = options.stages(_row, [(name,) for name in options.chosen(SETS, 2)])
+    options.table(
+        "streams", ["Data", "fit", "Shuffled chunks", "Sorted chunks", "Uneven chunks"], rows
+    )

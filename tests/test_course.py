@@ -1,0 +1,101 @@
+"""A fit chooses its length and its prior, and checks the shares of its clusters."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.exceptions import ConvergenceWarning
+
+from skipqn import HFRBM, IPQNRBM, RBMClassifier
+from skipqn._estimators import preparation
+from skipqn._training import course, schedule
+from skipqn._training.loop import Loop
+
+SHARES = [0.6, 0.3, 0.1]
+
+
+def far_clusters(n_rows, width=120, seed=0):
+    """Return rows of bits that no chain can travel between, and the clusters' centres."""
+    centres, rng = np.random.default_rng(0).random((3, width)) < 0.5, np.random.default_rng(seed)
+    return centres[rng.choice(3, n_rows, p=SHARES)] ^ (rng.random((n_rows, width)) < 0.05), centres
+
+
+def shares(X, centres):
+    return np.bincount((X[:, None] != centres).sum(axis=2).argmin(axis=1), minlength=3) / len(X)
+
+
+def test_a_fit_stops_by_itself_near_the_truth():
+    X, test = far_clusters(1500)[0], far_clusters(2000, seed=1)[0]
+    model = IPQNRBM(16, random_state=0).fit(X)
+    truth = 120 * (0.05 * np.log(0.05) + 0.95 * np.log(0.95)) + SHARES @ np.log(SHARES)
+    assert model.converged_
+    assert_allclose(model.score(test), truth, rtol=0.03)
+
+
+def test_a_fit_that_reaches_its_bound_says_so(bits, monkeypatch):
+    monkeypatch.setattr(preparation, "MAX_STEPS", 60)
+    with pytest.warns(ConvergenceWarning, match="Set n_iter or max_time"):
+        assert not IPQNRBM(32, random_state=0).fit(bits).converged_
+
+
+def test_the_final_check_mends_a_lopsided_model(monkeypatch):
+    (X, centres), balanced, errors = far_clusters(1500), course.balanced, []
+
+    def after_harm(loop, state, *rest):
+        lean = np.zeros_like(state.average.theta)
+        state.average.split(lean)[0][:-1, -1] = 0.05 * (centres[2] - 0.5) - 0.05 * (
+            centres[0] - 0.5
+        )
+        harmed = replace(state, average=state.average.moved(lean))
+        return balanced(loop, harmed, *rest) if errors else harmed
+
+    monkeypatch.setattr(course, "balanced", after_harm)
+    for _ in range(2):
+        samples = IPQNRBM(16, random_state=0).fit(X).sample(4000)
+        errors.append(np.abs(shares(samples, centres) - shares(X, centres)).max())
+    assert errors[0] > 0.2
+    assert errors[1] < 0.04
+
+
+def test_noise_gets_a_stronger_prior_than_structure_of_the_same_shape():
+    X = far_clusters(400, width=60)[0]
+    noise = np.random.default_rng(0).permuted(X, axis=0)
+    structured, shuffled = (IPQNRBM(32, random_state=0).fit(x).alpha_ for x in (X, noise))
+    assert shuffled > 1.5 * structured
+
+
+def test_max_time_covers_the_final_check(bits, monkeypatch):
+    now, step, check = [0.0], Loop.step, course.balanced
+
+    def taking(seconds, function):
+        def slow(*arguments):
+            now[0] += seconds
+            return function(*arguments)
+
+        return slow
+
+    monkeypatch.setattr(schedule.time, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(Loop, "step", taking(1, step))
+    monkeypatch.setattr(course, "balanced", taking(30.5, check))
+    IPQNRBM(24, max_time=600, random_state=0).fit(bits[:300])
+    assert 590 < now[0] <= 601
+    assert now[0] % 1 == 0.5
+
+
+@pytest.mark.parametrize(("RBM", "seed"), list(itertools.product([IPQNRBM, HFRBM], range(2))))
+def test_rectified_units_do_not_run_away_on_incomplete_rows(RBM, seed, bits):
+    X = bits[:300, 16:40]
+    holed = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
+    model = RBM(14, visible="categorical", hidden="relu", n_iter=50, random_state=seed).fit(holed)
+    assert model.score(X) > -8
+
+
+def test_labels_that_are_noise_get_less_weight_than_labels_that_can_be_learned(digits):
+    X, y = digits
+    real, noise = (
+        RBMClassifier(IPQNRBM(32, n_iter=40), random_state=0).fit(X, labels).label_weight_
+        for labels in (y, np.random.default_rng(0).permutation(y))
+    )
+    assert real >= 9 * noise
