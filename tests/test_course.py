@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skipqn import HFRBM, IPQNRBM, RBMClassifier
 from skipqn._estimators import preparation
-from skipqn._training import course, schedule
+from skipqn._training import balance, course, schedule
 from skipqn._training.loop import Loop
 
 SHARES = [0.6, 0.3, 0.1]
@@ -99,3 +99,18 @@ def test_labels_that_are_noise_get_less_weight_than_labels_that_can_be_learned(d
         for labels in (y, np.random.default_rng(0).permutation(y))
     )
     assert real >= 9 * noise
+
+
+def test_mending_that_raises_a_mode_is_undone(monkeypatch):
+    X, centres = far_clusters(1500)
+
+    def harmful(loop, state, *rest):
+        lean = np.zeros_like(state.average.theta)
+        state.average.split(lean)[0][:-1, -1] = 0.2 * (centres[2] - 0.5)
+        return state.average.moved(lean)
+
+    monkeypatch.setattr(balance, "_NEGLIGIBLE", -1)
+    monkeypatch.setattr(balance, "_SMALL", -1)
+    monkeypatch.setattr(balance, "_mended", harmful)
+    samples = IPQNRBM(16, random_state=0).fit(X).sample(4000)
+    assert shares(samples, centres)[2] < 0.5

@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from .._arrays.functions import inner
 from .._arrays.namespace import Array, to_numpy
 from .._inference.ensemble import Ensemble, WeightedStates
 from .._inference.regions import N_CHAINS, Regions
@@ -39,6 +40,7 @@ def balanced(loop: Loop, state: TrainingState, max_sweeps: float, budget: Budget
     data, random, model = loop.problem.data, loop.random, state.average
     place, n_chains, n_steps = model.place, N_CHAINS, _FIRST_STEPS
     suspects: list[Array] = []  # states of regions that were too heavy, which must be found again
+    best, least = state, np.inf  # of the models that were measured
     for _ in range(_MAX_ROUNDS):
         begun = budget.elapsed()
         part = data.head(min(_ROWS, max(256, _MAX_CELLS // model.visible.size)))
@@ -70,12 +72,22 @@ def balanced(loop: Loop, state: TrainingState, max_sweeps: float, budget: Budget
         if divergence < _NEGLIGIBLE:
             break
         heavy = random.host.permutation(np.flatnonzero(excess[ascent.region] > 1))[:_SUSPECTS]
-        suspects.append(ascent.ends.take(place.move(heavy)).h)
+        ends = ascent.ends.take(place.move(heavy))
+        if len(ends) and _rise(best.average, rows, ends.v) > max(1.0, divergence / 2):
+            return best  # mending itself has made this heavy region
+        best, least = (state, divergence) if divergence < least else (best, least)
+        suspects.append(ends.h)
         model = _mended(loop, state, regions, regions.chains + ascent.ends, wanted, -excess)
         state = replace(state, model=model, average=model)
         if divergence < _SMALL or not budget.allows(1, since=begun):
             break
     return state
+
+
+def _rise(earlier: RBM, rows: WeightedStates, v: Array) -> float:
+    """Return how much more than the rows the states `v` have gained since an earlier model."""
+    of_rows, of_states = (rows.model.log_visible(x) - earlier.log_visible(x) for x in (rows.v, v))
+    return float(earlier.place.xp.mean(of_states) - inner(rows.weights, of_rows))
 
 
 def _mended(

@@ -123,4 +123,6 @@ class Course:
         is_likelihood = trainer.completion.sparsity is None and not problem.labels
         is_sampled = trainer.keeps_chains and trainer.averages and problem.has_chains
         is_long = _CHECK_SHARE * explored.n_steps / HOLD >= _ROUND_STEPS
-        return is_likelihood and is_sampled and (self.ends_itself or is_long)
+        # Between two unbounded layers, a small step can raise a mode that no chain has seen.
+        is_safe = any(x.counts is not None for x in (explored.model.visible, explored.model.hidden))
+        return is_likelihood and is_sampled and is_safe and (self.ends_itself or is_long)
