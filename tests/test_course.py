@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from skipqn import HFRBM, IPQNRBM, RBMClassifier
 from skipqn._estimators import preparation
 from skipqn._training import balance, course, schedule
+from skipqn._training.dataset import observations
 from skipqn._training.loop import Loop
 
 SHARES = [0.6, 0.3, 0.1]
@@ -114,3 +115,10 @@ def test_mending_that_raises_a_mode_is_undone(monkeypatch):
     monkeypatch.setattr(balance, "_mended", harmful)
     samples = IPQNRBM(16, random_state=0).fit(X).sample(4000)
     assert shares(samples, centres)[2] < 0.5
+
+
+def test_repeated_passes_keep_a_frequent_rows_observations():
+    once = np.r_[np.ones(500), 2, 2, 400]
+    assert_allclose(observations(3 * once, lambda: 60), once)
+    survey = np.random.default_rng(0).lognormal(5, 1, 500).round()
+    assert_allclose(observations(survey, lambda: 60), 1)

@@ -114,7 +114,7 @@ class ScoringMethods(PlacedModel):
             annealed importance sampling (AIS) in both directions.
         tolerance : float, optional
             The standard error, in nats, at which annealing stops. Later scores use the result. By
-            default it aims at 0.05, but takes no more than about a third of the fit's work.
+            default it aims at 0.01, but takes no more than about a third of the fit's work.
             A tolerance that is out of reach gives a `ConvergenceWarning`.
 
         Returns

@@ -50,11 +50,14 @@ def observations(counts: np.ndarray, log2_possible_rows: Callable[[], float]) ->
     """Return how many separate observations each distinct row stands for.
 
     Rows that are drawn separately from very many possible ones often occur just once. If almost
-    none does, the counts are survey weights or repeated passes, and each row is one observation.
+    none does, the counts are from repeated passes, which give many rows the same count, or they are
+    survey weights, and each row is one observation.
     """
     is_suspect = len(counts) >= 100 and np.mean(counts == 1) < 0.1
     if is_suspect and log2_possible_rows() > np.log2(len(counts)) + 10:
-        return np.ones(len(counts))
+        values, times = np.unique(counts, return_counts=True)
+        n_passes = values[times.argmax()] if times.max() > 0.3 * len(counts) else np.inf
+        counts = counts / n_passes
     return np.rint(counts).clip(1, 2.0**40)
 
 

@@ -86,6 +86,8 @@ class IPQN(Trainer):
         damping, n_iter = _SAMPLED if is_sampled else exact
         if self.unit_step:  # nothing else holds such a step back, and with less it diverges
             damping = 4 * max(damping, _NOISY_BATCH[0])
+        if model.place.is_accelerator:  # its chains are many, and show the curvature well
+            n_iter = _NOISY_BATCH[1]
         n_iter = self.max_cg_iter or n_iter
         if is_sampled and n_iter == 1:  # only one number is wanted from the chains
             ensemble = Ensemble([ensemble.blocks[0].head(_CURVATURE_CHAINS)])

@@ -121,4 +121,6 @@ def _with_tuned_chains(state: TrainingState, random: Random) -> TrainingState:
     sampler = choose_sampler(model, chains, random)
     later = sampler.run(model, chains, 4, random).chains
     memory = similarity(model.hidden_mean(chains.v), model.hidden_mean(later.v))
-    return replace(state, sampler=sampler, n_sweeps=1 + sum(memory > level for level in _MEMORIES))
+    # On an accelerator, sweeps are a small part of a step.
+    n_more = sum(memory > level or model.place.is_accelerator for level in _MEMORIES)
+    return replace(state, sampler=sampler, n_sweeps=1 + n_more)

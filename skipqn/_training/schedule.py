@@ -22,7 +22,7 @@ class Batches:
         """Choose for layers this wide, and so that `n_rows` give at least 200 steps."""
         last = max(64, min(_MAX_BATCH, _MAX_BATCH_CELLS // width))
         # An accelerator's step costs the same until its batch is in the thousands.
-        first = 4 * _FIRST_BATCH if is_accelerator else _FIRST_BATCH
+        first = 16 * _FIRST_BATCH if is_accelerator else _FIRST_BATCH
         return cls(int(max(16, min(first, last, n_rows / 200))), last)
 
     @classmethod
