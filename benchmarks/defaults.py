@@ -29,6 +29,8 @@ TRAINERS = {kind.__name__: kind for kind in (IPQNRBM, HFRBM, IPRBM, CDRBM)}
 # The sets on which the other trainers run too.
 COMPARED = ["nltcs", "dna", "plants", "mushrooms", "nips"]
 FACTORS = [1 / 3, 3]
+# The standard error of log Z, as a share of the score.
+_ERROR = 0.003
 
 
 def _fit(options: Options, name: str, trainer: str, seed: int, alpha: float | str) -> list[float]:
@@ -36,6 +38,7 @@ def _fit(options: Options, name: str, trainer: str, seed: int, alpha: float | st
     split = data.load(options.data, name)
     with warnings.catch_warnings(action="ignore"):
         model = TRAINERS[trainer](alpha=alpha, random_state=seed).fit(split.train)
+        model.log_partition(tolerance=-_ERROR * model.score(split.valid[:1000]))
         scores = model.score(split.valid[:10_000]), model.score(split.test)
     return [*scores, model.log_partition().standard_error, model.alpha_]
 

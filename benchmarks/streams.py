@@ -1,4 +1,4 @@
-"""`partial_fit` over three passes, against `fit` on as many rows drawn."""
+"""`partial_fit` against `fit`, over as many passes."""
 
 import warnings
 
@@ -10,10 +10,10 @@ from skipqn import IPQNRBM
 from . import data
 from .harness import Options
 
-SETS, N_PASSES = ["credit", "plants", "magic", "ocr_letters"], 3
+SETS = ["credit", "plants", "magic", "ocr_letters"]
 
 
-def _row(options: Options, name: str) -> list:
+def _row(options: Options, name: str, n_passes: int) -> list:
     if name in data.TABLES:
         train, test = data.table(options.data, name)
         key = train.iloc[:, -1].to_numpy()
@@ -28,18 +28,20 @@ def _row(options: Options, name: str) -> list:
         np.split(np.argsort(key), even),
         np.split(rng.permutation(size), uneven),
     ]
-    scores = [IPQNRBM(64, n_iter=N_PASSES, random_state=0).fit(train).score(test)]
+    scores = [IPQNRBM(64, n_iter=n_passes, random_state=0).fit(train).score(test)]
     for chunks in orders:
         model = IPQNRBM(64, random_state=0)
         with warnings.catch_warnings(action="ignore"):
-            for rows in N_PASSES * chunks:
+            for rows in n_passes * chunks:
                 model.partial_fit(_safe_indexing(train, rows))
         scores.append(model.score(test))
-    return [name, *scores]
+    return [name, n_passes, *scores]
 
 
 def run(options: Options) -> None:
-    rows = options.stages(_row, [(name,) for name in options.chosen(SETS, 2)])
+    rows = options.stages(_row, [(name, n) for name in options.chosen(SETS, 2) for n in (1, 3)])
     options.table(
-        "streams", ["Data", "fit", "Shuffled chunks", "Sorted chunks", "Uneven chunks"], rows
+        "streams",
+        ["Data", "Passes", "fit", "Shuffled chunks", "Sorted chunks", "Uneven chunks"],
+        rows,
     )
