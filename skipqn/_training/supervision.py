@@ -22,6 +22,7 @@ from .state import TrainingState
 _MAX_WEIGHT, _CHANGE = 3000.0, 3.0
 # The held-out score's change between reviews, in standard errors, at which the weight moves.
 _PLAIN_GAIN, _PLAIN_LOSS = 2.5, -0.5
+_AMPLE_LABELS = 600
 _ROWS, _MAX_CELLS = 4096, 2**22
 
 
@@ -39,11 +40,16 @@ class Supervision:
 
     def probe(self, trained: Dataset, held: Dataset) -> "LabelProbe | None":
         seen, unseen = self.rows_of(trained), self.rows_of(held)
-        return LabelProbe(self.unit, seen, unseen) if seen and unseen else None
+        return (
+            LabelProbe(self.unit, seen, unseen, self.first_weight(trained))
+            if seen and unseen
+            else None
+        )
 
     def first_weight(self, data: Dataset) -> float:
-        """Few labels must not outweigh the rows, so start at the root of their share."""
-        return math.sqrt(data.counts @ self.is_labelled[data.index] / data.total)
+        """Few labels would be learned by heart at full weight, so they start with less."""
+        share = data.counts @ self.is_labelled[data.index] / data.total
+        return max(math.sqrt(share), min(1.0, share * data.effective_size / _AMPLE_LABELS))
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +128,9 @@ class Contrast:
 class LabelProbe:
     """Labelled rows that the fit trains on, and others that it holds out."""
 
-    def __init__(self, unit: int, trained: Dataset, held: Dataset) -> None:
+    def __init__(self, unit: int, trained: Dataset, held: Dataset, first_weight: float) -> None:
+        # A score that has levelled off falls by chance half the time, which must not add up.
+        self._least_weight = first_weight / _CHANGE
         self._unit, self._trained, self._held = unit, trained, replace(held, is_whole=True)
         self._size = min(_ROWS, max(64, _MAX_CELLS // held.visible.size))
         self._last_scores: np.ndarray | None = None
@@ -174,5 +182,7 @@ class LabelProbe:
             z = gain / math.sqrt(variance + 1e-30)
             weight *= _CHANGE ** ((z > _PLAIN_GAIN) - (z < _PLAIN_LOSS))
         return replace(
-            state, label_weight=min(_MAX_WEIGHT, weight), label_temperature=math.exp(best)
+            state,
+            label_weight=min(_MAX_WEIGHT, max(self._least_weight, weight)),
+            label_temperature=math.exp(best),
         )
