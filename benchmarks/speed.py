@@ -108,10 +108,10 @@ def seconds_to_reach(curve: np.ndarray, target: float) -> float:
 
 def _comparison(name: str, runs: list[tuple], ours: np.ndarray) -> list[list]:
     """Compare at each run that did better than every shorter one. Others were time wasted."""
-    rows, best = [], -np.inf
+    rows, best = [], (-np.inf, -np.inf)
     for trainer, point, seconds, valid, test in sorted(runs, key=lambda r: (round(r[2]), -r[3])):
-        if valid > best:
-            best, needed = valid, seconds_to_reach(ours, test)
+        if valid > best[0] and test > best[1]:
+            best, needed = (valid, test), seconds_to_reach(ours, test)
             ratio = f"{'≥ ' * int(test < ours[0, 1])}{seconds / needed:.1f}"
             shown = ", ".join(f"{key} {value}" for key, value in _settings(point).items())
             verdict = [needed, ratio] if needed < np.inf else ["", "not reached"]

@@ -122,3 +122,13 @@ def test_repeated_passes_keep_a_frequent_rows_observations():
     assert_allclose(observations(3 * once, lambda: 60), once)
     survey = np.random.default_rng(0).lognormal(5, 1, 500).round()
     assert_allclose(observations(survey, lambda: 60), 1)
+
+
+@pytest.mark.parametrize("visible", ["binary", "categorical"])
+def test_automatic_sparsity_is_only_for_bits(visible, digits):
+    X = digits[0][:400, 20:44] // 6
+    plain, sparse = (
+        IPQNRBM(64, visible=visible, sparsity=s, n_iter=20, random_state=0).fit_transform(X)
+        for s in (None, "auto")
+    )
+    assert np.array_equal(plain, sparse) == (visible == "categorical")

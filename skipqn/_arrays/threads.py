@@ -13,7 +13,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
 # Microseconds of work that are worth waking a thread for.
-_LEAST_PART = 70
+_LEAST_PART = 150
 _lock, _holders, _limits = threading.Lock(), [0], list[Any]()
 _taken = ContextVar("threads taken from BLAS", default=0)
 

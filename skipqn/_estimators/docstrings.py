@@ -34,7 +34,7 @@ _PARAMETERS = {
     "sparsity": (
         'float, "auto" or None',
         'Target mean of a hidden unit, in (0, 1). "auto" is a small one that suits features, at '
-        "some cost in likelihood.",
+        "some cost in likelihood. It sets none unless nearly all columns are binary.",
     ),
     "feature_temperature": (
         'float or "auto"',

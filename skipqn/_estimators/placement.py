@@ -49,6 +49,9 @@ def read_source(estimator: Any, X: Any, *, reset: bool, y: Any = "no_validation"
     source = Source.of(X)
     if isinstance(X, np.memmap) and source.matrix is not None:
         source = Source(X)  # its type says that it must not be moved as a whole
+    has_names = hasattr(estimator, "feature_names_in_")
+    if not (reset or has_names) and source.shape[1] == getattr(estimator, "n_features_in_", None):
+        return source  # nothing is left to check, and checking takes longer than one row's product
     shaped = np.broadcast_to(0, source.shape) if source.matrix is None else source.matrix
     validate_data(estimator, shaped, y, reset=reset, skip_check_array=True)
     return source

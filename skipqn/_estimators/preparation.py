@@ -37,6 +37,7 @@ _AUTO_EXACT_CELLS, _AUTO_STATES_PER_ROW = 2**18, 2
 _AUTO_WHOLE_CELLS, _MAX_WHOLE_STEPS = 2**21, 1000
 # A fit of fewer steps than this is over before rows that are held out could tell it anything.
 _STEPS_TO_HOLD_OUT = 150
+_MOSTLY_BITS = 0.9
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,14 @@ def prepare_fit(
     return Run(course.run(state, random), problem.data, held_out, encoding, types, seed, output)
 
 
+def trainer_for(estimator: Any, visible: Layer) -> Trainer:
+    """Rare units suit the parts of images and texts. In a table they lose information."""
+    trainer, counts = estimator._trainer(), visible.counts
+    if estimator.sparsity == "auto" and (counts is None or np.mean(counts == 2) < _MOSTLY_BITS):
+        return replace(trainer, completion=replace(trainer.completion, sparsity=None))
+    return trainer
+
+
 def problem_for(
     estimator: Any,
     data: Dataset,
@@ -128,7 +137,7 @@ def problem_for(
     labels: Supervision | None,
 ) -> tuple[Problem, Dataset | None]:
     trainer, enumeration = (
-        estimator._trainer(),
+        trainer_for(estimator, data.visible),
         requested or cheap_enumeration(estimator, data, hidden, len(data.index)),
     )
     whole_set = _takes_whole(estimator, trainer, data, None if labels else enumeration)

@@ -275,7 +275,8 @@ class Chunk:
         enumeration = enumeration or preparation.cheap_enumeration(
             estimator, data, self._hidden, 128
         )
-        return Problem(estimator._trainer(), data, summary, enumeration, whole_set=False)
+        trainer = preparation.trainer_for(estimator, data.visible)
+        return Problem(trainer, data, summary, enumeration, whole_set=False)
 
     def _mixture(self) -> Dataset:
         """Draw this call's rows: from the reservoir, from the chunk, and from the frozen model."""

@@ -11,6 +11,8 @@ import numpy as np
 
 _TIMES = {"M": (datetime.date, np.datetime64), "m": (datetime.timedelta, np.timedelta64)}
 
+_FEW_VALUES = 256
+
 
 def is_missing(cell: Any) -> bool:
     """Recognise None, NaN, and pandas' NA and NaT, none of which plainly equal themselves."""
@@ -21,6 +23,14 @@ def is_missing(cell: Any) -> bool:
 def objects(cells: Sequence[Any] | np.ndarray) -> np.ndarray:
     """Return a flat object array, whatever the cells are."""
     return np.fromiter(cells, object, len(cells))
+
+
+def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted distinct values, and each value's position among them."""
+    kinds = np.unique(values)
+    if len(kinds) > _FEW_VALUES:
+        return np.unique(values, return_inverse=True)
+    return kinds, np.searchsorted(kinds, values)  # several times faster than that
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +105,7 @@ class Column:
         totals = np.bincount(self.codes + 1, weights, len(self.values) + 1)[1:]
         values = self.values
         if self.kind != "O" and not self.declared:
-            values, group = np.unique(values, return_inverse=True)
+            values, group = distinct(values)
             totals = np.bincount(group, totals, len(values))
         return (values, totals) if self.declared else (values[totals > 0], totals[totals > 0])
 

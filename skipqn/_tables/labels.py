@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .column import Column, as_time
+from .column import Column, as_time, distinct
 from .scales import TRUTHS, check_zone, nanoseconds
 
 UNSEEN = -1
@@ -73,7 +73,7 @@ class Labels:
     def read(self, column: Column) -> np.ndarray:
         values, group = column.values, slice(None)
         if column.kind != "O":
-            values, group = np.unique(values, return_inverse=True)  # type: ignore[assignment]
+            values, group = distinct(values)  # type: ignore[assignment]
         if column.kind == "f" and np.isinf(values).any():
             raise ValueError("Input X contains infinity. Use NaN for a value that is missing.")
         if column.kind == self.labels.dtype.kind == "M":

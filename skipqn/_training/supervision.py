@@ -47,9 +47,14 @@ class Supervision:
         )
 
     def first_weight(self, data: Dataset) -> float:
-        """Few labels would be learned by heart at full weight, so they start with less."""
+        """Return 1 if all rows have labels.
+
+        Else a few labels get less, since they would be learned by heart. Many get more, to hold
+        out against the labels that the model draws for the other rows.
+        """
         share = data.counts @ self.is_labelled[data.index] / data.total
-        return max(math.sqrt(share), min(1.0, share * data.effective_size / _AMPLE_LABELS))
+        ampleness = min(1.0, share * data.effective_size / _AMPLE_LABELS)
+        return max(math.sqrt(share), ampleness**2 / math.sqrt(share))
 
 
 @dataclass(frozen=True, eq=False)
