@@ -105,7 +105,7 @@ def methods(options: Options) -> None:
     ]
     cases = cases[:1] if options.quick else [*cases, ("binary", "sparse")]
     columns = [options.stage(_method_ratios, *case) for case in cases]
-    rows = [[name, *(f"{column[name]:.1f}" for column in columns)] for name in columns[0]]
+    rows = [[name, *(f"{column[name]:.2g}" for column in columns)] for name in columns[0]]
     options.table("release_methods", ["Times as fast as 0.1.0", *map(", ".join, cases)], rows)
 
 

@@ -55,9 +55,10 @@ def observations(counts: np.ndarray, log2_possible_rows: Callable[[], float]) ->
     """
     is_suspect = len(counts) >= 100 and np.mean(counts == 1) < 0.1
     if is_suspect and log2_possible_rows() > np.log2(len(counts)) + 10:
-        values, times = np.unique(counts, return_counts=True)
+        values, group, times = np.unique(counts, return_inverse=True, return_counts=True)
         n_passes = values[times.argmax()] if times.max() > 0.3 * len(counts) else np.inf
-        counts = counts / n_passes
+        # A count that many rows share is the weight of their class.
+        counts = np.where(times[group] > 0.05 * len(counts), 1.0, counts / n_passes)
     return np.rint(counts).clip(1, 2.0**40)
 
 
