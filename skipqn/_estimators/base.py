@@ -6,6 +6,7 @@ import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from typing import Any, Self
 
 import array_api_compat
@@ -144,20 +145,20 @@ class BaseRBM(CallbackSupportMixin, FittedRBM, metaclass=ABCMeta):
             with np.errstate(all="ignore"):
                 run, chunk = start(started)
                 monitor = Monitor(run, self.n_iter_no_change, started)
-                attributes = lambda: self._attributes(run, monitor, chunk, before)  # noqa: E731
+                fitted = partial(self._attributes, run, monitor, chunk, before)
                 # scikit-learn's callback hooks are experimental, so only callbacks rely on them.
                 if self.__dict__.get("_skl_callbacks"):
-                    self._follow_with_callbacks(run, monitor, attributes, task, hook)
+                    self._follow_with_callbacks(run, monitor, fitted, task, hook)
                     return self
                 with self._progress_bar() as bar:
                     while not monitor.follow(run.steps, bar):
                         pass
                 monitor.check()
-            self._adopt(attributes())
+            self._adopt(fitted())
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt) and monitor and monitor.latest:
                 monitor.record(monitor.latest)
-                self._adopt(attributes())
+                self._adopt(fitted())
                 raise
             self.__dict__ = before
             if isinstance(error, Diverged | np.linalg.LinAlgError):
@@ -174,7 +175,7 @@ class BaseRBM(CallbackSupportMixin, FittedRBM, metaclass=ABCMeta):
         self,
         run: Run,
         monitor: Monitor,
-        attributes: Callable[[], dict[str, Any]],
+        fitted: Callable[[], dict[str, Any]],
         task: str,
         hook: dict[str, Any],
     ) -> None:
@@ -185,10 +186,10 @@ class BaseRBM(CallbackSupportMixin, FittedRBM, metaclass=ABCMeta):
                 step = context.subcontext("pass").call_on_fit_task_begin(estimator=self, **hook)
                 stop = monitor.follow(run.steps, bar)
                 stop |= step.call_on_fit_task_end(
-                    estimator=self, **hook, reconstruction_attributes=attributes
+                    estimator=self, **hook, reconstruction_attributes=fitted
                 )
         monitor.check()
-        self._adopt(attributes())
+        self._adopt(fitted())
         context.call_on_fit_task_end(estimator=self, **hook, reconstruction_attributes={})
 
     def _attributes(

@@ -9,7 +9,7 @@ from .._arrays.functions import blocks
 from .._arrays.namespace import Array
 from .._arrays.random import Random
 from .._model.rbm import RBM
-from .clamping import Masked, PartialRows
+from .clamping import Masked, PartialRows, clamped
 from .conditionals import Conditionals, Results
 
 _BLOCK_CELLS = 2**20
@@ -30,7 +30,8 @@ class OwnColumns(Conditionals):
     def means(self, rows: PartialRows) -> Results:
         model, (rows, v) = self._model, self._observed(rows)
         h = model.hidden_mean(v)
-        return rows.filled(model.visible, self._missing_part(rows).visible_mean(h)), h
+        means = clamped(model, rows, model.hidden_bias).visible_mean(h)
+        return rows.filled(model.visible, means), h
 
     def draw(self, rows: PartialRows, random: Random) -> Array:
         single, (rows, v) = self._single, self._observed(rows)
@@ -38,10 +39,6 @@ class OwnColumns(Conditionals):
         part = self._clamp(rows, 1)
         drawn = part.visible.draw(part.visible_field(h), random)
         return rows.filled(single.visible, self._model.place.array(drawn))
-
-    def _missing_part(self, rows: PartialRows) -> RBM:
-        model = self._model
-        return model.given(Masked(model.visible, rows.missing, rows.ruled_out), model.hidden_bias)
 
     def log_mass(self, rows: PartialRows) -> Array:
         model, (rows, v) = self._model, self._observed(rows)

@@ -7,7 +7,6 @@ likelihood of one model. No chain can persist, so the gradient is that of contra
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 from .._arrays.functions import inner
 from .._arrays.namespace import Array
@@ -16,7 +15,7 @@ from .._inference.ensemble import Ensemble, WeightedStates
 from .._inference.own_columns import of_own_columns
 from .._inference.sampler import Chains
 from .._model.rbm import RBM
-from .cg import Curvature, summed
+from .cg import Curvature
 from .state import TrainingState
 from .trainer import NoisyStep
 
@@ -39,7 +38,7 @@ class OwnColumnsStep(NoisyStep):
         states = WeightedStates.of(state.model, chains.v, rows.weights)
         return replace(state, chains=chains), Ensemble([states])
 
-    def fisher(self, model: RBM, ensemble: Ensemble) -> Curvature:
+    def _covariance(self, ensemble: Ensemble) -> Curvature:
         """Rows differ in their columns, so each is compared only with its own reconstruction."""
         drawn = ensemble.blocks[0]
         rows = self.data.blocks[0].head(drawn.weights.shape[0])
@@ -50,5 +49,4 @@ class OwnColumnsStep(NoisyStep):
             value = 2 * inner(drawn.weights, half * half) + variance
             return value, lambda: drawn.weighted_sum(half) - rows.weighted_sum(half) + product()
 
-        labels = [self.data.label_curvature] if self.data.label_curvature else []
-        return summed(curvature, partial(self.prior.curvature, model), *labels)
+        return curvature

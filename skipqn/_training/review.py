@@ -4,8 +4,8 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
-from .._arrays.functions import logsumexp
 from .._arrays.random import Random
+from .._inference.analysis import Analysis
 from .._inference.enumeration import Enumeration
 from .._inference.partition import LogPartition, anneal_both_ways
 from .._inference.regions import N_CHAINS, Regions
@@ -107,9 +107,8 @@ def _density_scale(state: TrainingState) -> float:
 
 def _log_z(state: TrainingState, random: Random) -> LogPartition | None:
     model = state.average
-    if (states := Enumeration(model.visible, model.hidden)).n_cells <= _EXACT_CELLS:
-        value = float(logsumexp(states.log_table(model.at(model.place.double))))
-        return LogPartition(value, 0.0, "exact", value, value)
+    if Enumeration(model.visible, model.hidden).n_cells <= _EXACT_CELLS:
+        return Analysis(model.at(model.place.double), state.chains.h, 0).exact_log_z
     if state.n_steps < _MIN_STEPS_TO_ANNEAL:
         return None
     regions = Regions.explore(model, state.chains[:192].h, random)

@@ -59,7 +59,11 @@ class Step(ABC):
     def fisher(self, model: RBM, ensemble: Ensemble) -> Curvature:
         """Return the Hessian of the sub-training."""
         labels = [self.data.label_curvature] if self.data.label_curvature else []
-        return summed(ensemble.fisher, partial(self.prior.curvature, model), *labels)
+        return summed(self._covariance(ensemble), partial(self.prior.curvature, model), *labels)
+
+    def _covariance(self, ensemble: Ensemble) -> Curvature:
+        """Return the covariance of the statistic under the model."""
+        return ensemble.fisher
 
 
 @dataclass(frozen=True)
