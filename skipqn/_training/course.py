@@ -72,10 +72,11 @@ class Course:
         while report.progress < HOLD:
             report = self._step(loop, report, budget)
             if checks.is_due(report.state) and report.progress < 1:
-                state = checks.run(loop, report.state)
-                report = replace(report, state=state, converged=checks.has_stalled)
-                if checks.has_stalled and self.ends_itself:
-                    budget = replace(budget, n_steps=math.ceil(state.n_steps / HOLD))
+                report = replace(report, state=checks.run(loop, report.state))
+            report = replace(report, converged=report.state.n_steps >= checks.last_step)
+            if report.converged and self.ends_itself:
+                budget = replace(budget, n_steps=math.ceil(report.state.n_steps / HOLD))
+                break
             if report.progress < 1:
                 yield report
         if problem is not self.problem:

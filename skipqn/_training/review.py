@@ -17,14 +17,17 @@ from .state import TrainingState
 from .supervision import LabelProbe
 
 _FIRST_REVIEW, _SPACING, _MIN_STEPS = 32, 1.6, 80
-# A fit goes on while twice the steps could gain this share of the log-likelihood. Up to _PATIENCE
-# steps, more are cheap, and the share is smaller by the square of their fraction of that.
-_TOLERANCE, _PATIENCE, _MAX_DOUBT = 0.04, 600, 0.006
+# A fit earns _PATIENCE steps if twice its steps would gain this share of the log-likelihood.
+_GAIN, _PATIENCE = 0.04, 600
+# It earns as many if, between reviews, it moved by a KL divergence of this share. Much of that is
+# noise, which more steps only average out, so the steps grow as a small power of it.
+_MOVEMENT, _MOVEMENT_POWER = 0.0085, 0.2
+# After this many passes, a movement of this share is within the noise of the rows themselves.
+_MANY_PASSES, _IDLE_MOVEMENT = 50, 0.035
 # log Z is exact up to this many cells, and else annealed through so many temperatures for a step.
 _EXACT_CELLS, _TEMPERATURES, _MIN_STEPS_TO_ANNEAL = 2**25, 0.08, 80
 # A step gets one more sweep for each of these that the chains' memory, over four sweeps, exceeds.
 _MEMORIES = 0.3, 0.7
-_AMPLE_ROWS = 1024
 # Scant rows each have a Z of their own, which the probe accounts for.
 _PART_OF_THE_PROBE = LogPartition(0.0, 0.0, "exact", 0.0, 0.0)
 
@@ -49,10 +52,15 @@ class Review:
         self._labels = labels
         self._probe, self._guess, self._next = probe, guess, float(_FIRST_REVIEW)
         self._last: _Point | None = None
-        self.has_stalled = False
+        self._earned = math.inf
 
     def is_due(self, state: TrainingState) -> bool:
         return state.n_steps >= self._next
+
+    @property
+    def last_step(self) -> float:
+        """The step at which exploring stops paying, or infinity until a review has foreseen it."""
+        return self._earned if self._earned < self._next else math.inf
 
     def run(self, loop: Loop, state: TrainingState) -> TrainingState:
         """Measure, and return the state with its settings revised."""
@@ -61,9 +69,8 @@ class Review:
         if log_z is not None:
             point = _Point(state, log_z)
             if self._last is not None and state.n_steps >= _MIN_STEPS:
-                self.has_stalled = self._is_flat(
-                    self._last, point, loop.problem.data.effective_size
-                )
+                passes = state.rows_drawn / loop.problem.data.effective_size
+                self._earned = self._steps_earned(self._last, point, passes)
             self._last = point
         if self._guess is not None:
             state = state.with_prior(
@@ -77,26 +84,17 @@ class Review:
             state = _with_tuned_chains(state, loop.random)
         return state
 
-    def _is_flat(self, earlier: _Point, later: _Point, n_rows: float) -> bool:
-        """Whether twice the steps would gain too little held-out likelihood."""
-        change, ripeness = (
-            self._probe.change(earlier.state, later.state),
-            later.state.n_steps / _PATIENCE,
-        )
-        gain = rise = change.mean - later.log_z.value + earlier.log_z.value
-        if ripeness < 1:
-            # While steps are cheap, what the errors could hide counts as a gain. So does a fall,
-            # which is noise that more steps will average out. But near an optimum, no gain exceeds
-            # the KL divergence between the two models, which is half that variance.
-            error = math.hypot(earlier.log_z.standard_error, later.log_z.standard_error)
-            luck = math.sqrt(change.variance * max(0.0, 1 / self._probe.n_rows - 1 / _AMPLE_ROWS))
-            gain = max(rise - error, min(abs(rise) + error, change.variance / 2 + luck)) - luck
+    def _steps_earned(self, earlier: _Point, later: _Point, passes: float) -> float:
+        """Return how long to explore, from the change in the held-out rows' scores."""
+        change = self._probe.change(earlier.state, later.state)
         scale = max(abs(change.level - later.log_z.value), _density_scale(later.state), 0.5)
-        # A gain is not plain if the training rows' own mean score is less certain than that.
-        doubt = min(_MAX_DOUBT * scale, 2 * change.spread / n_rows**0.5)
-        return gain / math.log2(_SPACING) < max(
-            doubt, _TOLERANCE * ripeness * min(1.0, ripeness) * scale
-        )
+        errors = earlier.log_z.standard_error, later.log_z.standard_error
+        rise = change.mean - later.log_z.value + earlier.log_z.value
+        rise -= math.hypot(*errors, math.sqrt(change.variance / self._probe.n_rows))
+        gain = max(0.0, rise) / math.log2(_SPACING) / scale / _GAIN
+        idle = _IDLE_MOVEMENT * min(1.0, passes / _MANY_PASSES) ** 2
+        movement = max(0.0, change.variance / 2 / scale - idle) / _MOVEMENT
+        return _PATIENCE * max(gain, gain**0.5, movement**_MOVEMENT_POWER)
 
 
 def _density_scale(state: TrainingState) -> float:
