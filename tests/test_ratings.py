@@ -4,11 +4,21 @@ import itertools
 import pickle
 
 import numpy as np
-import pytest
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
 from skipqn import IPQNRBM
+from skipqn._arrays.namespace import Place
+from skipqn._arrays.products import paired_products
+from skipqn._arrays.random import Random
+from skipqn._model.binary import Binary
+from skipqn._model.categorical import Categorical
+from skipqn._model.concatenation import concatenate
+from skipqn._model.gaussian import Gaussian
+from skipqn._model.numeric import Numeric
+from skipqn._model.rbm import RBM
+from skipqn._training.cells import Cells
+from skipqn._training.dataset import Dataset
 
 
 def ratings(n_rows=600, n_columns=150, seed=0):
@@ -50,5 +60,57 @@ def test_a_row_is_scored_by_the_model_of_its_own_columns():
     assert_allclose(model.score_samples(X[:20]), joint - log_z, atol=0.25)
     draws = np.mean([model.impute(X[:20], draw=True) for _ in range(200)], axis=0)
     assert np.abs(draws - model.impute(X[:20])).mean() < 0.04
-    with pytest.raises(ValueError, match="Use impute"):
-        model.sample(1)
+
+
+def test_samples_have_the_columns_means_and_the_users_tastes():
+    full, X = ratings()
+    model = IPQNRBM(32, random_state=0).fit(X)
+    rows = model.sample(2000)
+    assert set(np.unique(rows)) == {1, 2, 3, 4, 5}
+    assert np.abs(rows.mean(axis=0) - full.mean(axis=0)).mean() < 0.15
+    pairs = np.triu_indices(150, 1)
+    assert np.corrcoef(np.cov(rows.T)[pairs], np.cov(full.T)[pairs])[0, 1] > 0.85
+    column = int(np.cov(full.T)[0, 1:].argmax()) + 1
+    low, high = (model.sample(1000, given={0: stars})[:, column].mean() for stars in (1, 5))
+    assert high > low + 0.1
+
+
+def test_a_column_with_one_rating_borrows_from_the_others():
+    rng = np.random.default_rng(0)
+    kindness = rng.normal(size=(500, 1))
+    full = np.rint(3 + kindness + 0.5 * rng.normal(size=(500, 200))).clip(1, 5)
+    X = np.where(rng.random(full.shape) < 0.1, full, np.nan)
+    X[:, :20], X[range(20), range(20)] = np.nan, full[range(20), range(20)]
+    guesses = IPQNRBM(16, random_state=0).fit(X).impute(X)[20:, :20]
+    assert np.sqrt(np.mean((guesses - full[20:, :20]) ** 2)) < 0.75 * full.std()
+
+
+def test_cells_agree_with_dense_rows_for_every_type_of_unit():
+    rng, place = np.random.default_rng(0), Place()
+    bases = [rng.normal(size=(n, 2)) for n in (3, 4, 4)]
+    visible = concatenate([Binary(2), Categorical([2, 3, 2]), Gaussian(2), Numeric(bases)])
+    values = rng.integers(2, size=(6, 10)) + 0.0
+    values[rng.random(values.shape) < 0.5] = np.nan
+    data = Dataset.scan(values.__getitem__, visible, place, np.ones(6))
+    v, missing, _ = next(data.whole())
+    mask, random = visible.per_entry(1 - missing), Random(place, 0)
+    cells = Cells.of(data, *data.weighted(None))
+    assert_allclose(cells.observed(random).toarray(), v * mask)
+
+    weights, bias = 0.5 * rng.normal(size=(visible.n_features, 3)), np.ones(visible.size)
+    model = RBM.from_parts(visible, Binary(3), weights, bias, np.zeros(3)).at(place)
+    h = place.array(rng.integers(2, size=(len(v), 3)))
+    mean = np.mean([cells.reconstructed(model, h, random).toarray() for _ in range(1500)], axis=0)
+    assert_allclose(mean, model.visible_mean(h) * mask, atol=0.1, rtol=0.05)
+
+
+def test_a_step_computes_fields_only_at_observed_cells(monkeypatch):
+    X, sizes = ratings()[1], []
+
+    def counted(*arguments):
+        sizes.append(len(arguments[1]))
+        return paired_products(*arguments)
+
+    monkeypatch.setattr("skipqn._training.cells.paired_products", counted)
+    IPQNRBM(8, n_iter=5, batch_size=None, random_state=0).fit(X)
+    assert sizes == 5 * [np.isfinite(X).sum()]

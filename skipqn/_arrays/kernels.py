@@ -308,3 +308,13 @@ def transpose(x: Any, width: int, out: Any) -> None:
         for j in range(width):
             for i in range(u64(first), u64(min(first + 16, x.shape[0]))):
                 out[j, i] = x[i, j]
+
+
+@_kernel
+def paired_products(x: Any, y: Any, rows: Any, others: Any, out: Any) -> None:
+    for i in range(out.shape[0]):
+        for k in range(out.shape[1]):
+            row, other, total = u64(rows[i]), u64(others[i, k]), f32(0)
+            for j in range(x.shape[1]):
+                total += x[row, j] * y[other, j]
+            out[i, k] = total

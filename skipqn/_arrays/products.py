@@ -117,3 +117,17 @@ def weighted_product(x: Array, weights: Array, y: Array, width: int) -> Array:
         flipped = np.flatnonzero(np.unpackbits(rows.usual.view(np.uint8), bitorder="little"))
         out[flipped] = weights @ y - out[flipped]
     return out
+
+
+def paired_products(
+    x: np.ndarray, rows: np.ndarray, y: np.ndarray, others: np.ndarray
+) -> np.ndarray:
+    """Return (x @ y.T)[rows[:, None], others] in float32, and compute no other entry."""
+    x, y, others = map(np.ascontiguousarray, (x, y, others))
+    out = np.empty(others.shape, np.float32)
+    share_rows(
+        lambda part: kernels().paired_products(x, y, rows[part], others[part], out[part]),
+        len(out),
+        out.size * x.shape[1] / 10_000,
+    )
+    return out

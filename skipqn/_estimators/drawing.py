@@ -55,11 +55,6 @@ class DrawingMethods(PlacedModel):
         analysis, encoding = self._own_analysis(), self._encoding
         check_argument("n_samples", n_samples, [COUNT])
         check_argument("given", given, [None, Mapping])
-        if analysis.is_scant:
-            raise ValueError(
-                "Nearly all training cells were missing, so each row had a model of its own "
-                "columns, and there is none of whole rows. Use impute with draw=True."
-            )
         n_samples = int(n_samples)
         check_memory(8 * n_samples * encoding.n_columns, f"A sample of {n_samples:,} rows")
         analysis, output = analysis.sharpened(_power(temperature)), Place.of(self.components_)
@@ -148,12 +143,11 @@ class DrawingMethods(PlacedModel):
         )
         place, missing = analysis.model.place, to_numpy(namespace(numbers).isnan(numbers)).copy()
         random = self._random(place.single, random_state) if draw else None
-        for i in sorted(encoding.empty_columns):
-            if missing[:, i].any():
-                name = column_name(encoding.names, i)
-                message = f"Training saw no value in {name}, so it stays missing."
-                warnings.warn(message, UserWarning, stacklevel=3)
-            missing[:, i] &= sparse.issparse(X)  # sparse input gets a value, NaN, for every NaN
+        if unfilled := [i for i in sorted(encoding.empty_columns) if missing[:, i].any()]:
+            name, n_more = column_name(encoding.names, unfilled[0]), len(unfilled) - 1
+            message = f"Training saw no value in {name}, so it stays missing."
+            warnings.warn(message + f" So do {n_more} more." * (n_more > 0), UserWarning, 3)
+        missing[:, unfilled] &= sparse.issparse(X)  # sparse input gets a value, NaN, for every NaN
 
         def fill(rows: PartialRows) -> Array:
             conditionals = analysis.conditionals

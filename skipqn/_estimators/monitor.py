@@ -8,13 +8,17 @@ from typing import Any
 import numpy as np
 
 from .._arrays.functions import inner
+from .._arrays.random import Random
 from .._inference import scores
 from .._model.rbm import RBM
+from .._training.completion import BANK_SIZE, draw_states
 from .._training.course import Report
-from .._training.probe import Probe
+from .._training.dataset import Dataset
+from .._training.state import TrainingState
 from .preparation import Run
 
 _PROBE_ROWS = 128
+_VALIDATION_ROWS, _VALIDATION_CELLS, _SCORED_UNITS = 4096, 2**21, 64
 # Early on there is a record after each pass. Later, the steps must have grown by this share.
 _DENSE_RECORDS, _RECORD_GROWTH = 32, 0.05
 # Passes over a small set are single steps, too short to tell a plateau from noise.
@@ -23,6 +27,25 @@ _MIN_STEPS_BETWEEN_VALIDATIONS = 10
 
 class Diverged(ArithmeticError):
     """Training has left the model useless."""
+
+
+class _Validation:
+    """Some of the rows that are held out for early stopping."""
+
+    def __init__(self, data: Dataset) -> None:
+        size = min(_VALIDATION_ROWS, max(64, _VALIDATION_CELLS // data.visible.size))
+        self._data, self._rows = data, data.head(size)
+
+    def pseudo_likelihood(self, state: TrainingState) -> float:
+        """Estimate the average model's, from the same few units and the same noise each time."""
+        model, (_, missing, weights) = state.average, self._rows
+        xp, h, random = model.place.xp, state.chains[:BANK_SIZE].h, Random(model.place, 0)
+        v = next(draw_states(self._data, [self._rows], model, h, random)).v
+        units = np.random.default_rng(0).permutation(model.visible.n_units)[:_SCORED_UNITS].tolist()
+        cells = scores.cell_scores(model, v, units)[0]
+        if missing is not None:
+            cells *= 1 - xp.stack([missing[:, unit] for unit in units], axis=1)
+        return float(xp.sum(weights @ cells)) * model.visible.n_units / len(units)
 
 
 class Monitor:
@@ -36,7 +59,7 @@ class Monitor:
     def __init__(self, run: Run, patience: int, started: float) -> None:
         self._data, self._patience, self._started = run.data, patience, started
         self.rows = run.data.head(_PROBE_ROWS)
-        self._validation = Probe(run.held_out) if run.held_out else None
+        self._validation = _Validation(run.held_out) if run.held_out else None
         self._records: list[dict[str, float]] = []
         self.latest: Report | None = None
         self._best: Report | None = None

@@ -30,7 +30,7 @@ from .validation import SEEDS, check_argument, draw_seed
 
 F = TypeVar("F", bound=Callable[..., Any])
 # log Z may take this share of the sweeps that training took.
-_LOG_Z_SHARE = 0.25
+_LOG_Z_SHARE = 0.6
 
 
 class Input(NamedTuple):
@@ -135,7 +135,7 @@ class PlacedModel(BaseEstimator):
                 self._remembered("hidden"),
                 self._seed,
                 effort,
-                is_scant=bool(self._memory.get("absent_share")),
+                self._memory.get("absent_share", 0.0),
             )
         return known
 

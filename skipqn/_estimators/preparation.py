@@ -20,8 +20,10 @@ from .._tables.learning import learn_encoding
 from .._tables.source import Source, take_rows
 from .._training.course import MAX_STEPS, Course, Report
 from .._training.dataset import Dataset
-from .._training.loop import MIN_CHAINS, Problem
+from .._training.loop import MIN_CHAINS
+from .._training.own_columns import OwnColumnsProblem
 from .._training.prior import Prior, default_l1_ratio, first_alpha
+from .._training.problem import Problem
 from .._training.schedule import Batches, Budget
 from .._training.state import TrainingState, first_model
 from .._training.summary import Summary
@@ -128,6 +130,10 @@ def trainer_for(estimator: Any, visible: Layer) -> Trainer:
     return trainer
 
 
+def kind_of_problem(data: Dataset) -> type[Problem]:
+    return OwnColumnsProblem if data.is_scant else Problem
+
+
 def problem_for(
     estimator: Any,
     data: Dataset,
@@ -141,7 +147,7 @@ def problem_for(
         requested or cheap_enumeration(estimator, data, hidden, len(data.index)),
     )
     whole_set = _takes_whole(estimator, trainer, data, None if labels else enumeration)
-    problem = Problem(trainer, data, Summary.of(data), enumeration, whole_set, labels)
+    problem = kind_of_problem(data)(trainer, data, Summary.of(data), enumeration, whole_set, labels)
     if not problem.is_deterministic:
         return problem, held_out
     double = data.place.double  # a line search must see small differences
@@ -281,7 +287,9 @@ def _course(
     elif not is_auto:
         budget = replace(budget, n_rows=float(estimator.n_iter * data.pass_length))
     width = max(data.visible.size, hidden.size)
-    batches = Batches.growing(width, budget.n_rows, is_accelerator=data.place.is_accelerator)
+    batches = Batches.growing(
+        width, budget.n_rows, is_accelerator=data.place.is_accelerator, row_share=problem.row_share
+    )
     if size is None:
         batches = Batches(*[min(batches.last, max(data.pass_length, 256))] * 2)
     elif size != "auto":

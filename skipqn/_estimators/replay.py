@@ -25,8 +25,7 @@ class Replay:
     Attributes
     ----------
     absent_share : float
-        If above 0, rows had models of their own columns. No chain can move, and samples lack this
-        share of their cells.
+        If above 0, rows had models of their own columns. Samples lack this share of their cells.
     travel : float
         The sum of the paces of all steps since the model was frozen. At 1 they have gone about
         as far as one whole Newton step.
@@ -40,18 +39,12 @@ class Replay:
 
     @cached_property
     def _analysis(self) -> Analysis:
-        return Analysis(self.model.at(self.model.place.double), self.chains.h, 0)
+        model = self.model.at(self.model.place.double)
+        return Analysis(model, self.chains.h, 0, absent_share=self.absent_share)
 
     def numbers(self, encoding: Encoding, size: int, random: Random) -> tuple["Replay", np.ndarray]:
         """Return the replay after `size` draws, and those rows."""
-        if self.absent_share:
-            h = self.model.place.xp.take(
-                self.chains.h,
-                self.model.place.move(random.host.integers(len(self.chains), size=size)),
-                axis=0,
-            )
-            replay, parts = self, [to_numpy(Chains.from_hidden(self.model, h, random).v)]
-        elif self._analysis.enumeration.n_cells <= _EXACT_CELLS:
+        if self.absent_share or self._analysis.enumeration.n_cells <= _EXACT_CELLS:
             replay, parts = self, list(map(to_numpy, self._analysis.sample(size, random)))
         else:
             chains, parts = self.chains, []

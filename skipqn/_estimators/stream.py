@@ -24,8 +24,9 @@ from .._tables.reservoir import Reservoir, WeightScale
 from .._tables.source import Source, take_columns
 from .._training.course import Report
 from .._training.dataset import Dataset
-from .._training.loop import Loop, Problem
+from .._training.loop import Loop
 from .._training.prior import Prior
+from .._training.problem import Problem
 from .._training.schedule import Batches, stream_pace
 from .._training.state import TrainingState, first_model
 from .._training.summary import Summary
@@ -276,7 +277,9 @@ class Chunk:
             estimator, data, self._hidden, 128
         )
         trainer = preparation.trainer_for(estimator, data.visible)
-        return Problem(trainer, data, summary, enumeration, whole_set=False)
+        return preparation.kind_of_problem(data)(
+            trainer, data, summary, enumeration, whole_set=False
+        )
 
     def _mixture(self) -> Dataset:
         """Draw this call's rows: from the reservoir, from the chunk, and from the frozen model."""

@@ -10,7 +10,7 @@ from .._arrays.random import Random
 from .._model.rbm import RBM
 from .conditionals import Conditionals
 from .enumeration import Enumeration
-from .own_columns import OwnColumns
+from .own_columns import OwnColumns, draw_rows
 from .partition import LogPartition, annealed_log_z
 from .regions import Regions
 from .sampler import Chains, Sampler, choose_sampler
@@ -33,8 +33,8 @@ class Analysis:
         Hidden states in the places where the model may have mass. Their shares do not matter.
     effort : float
         The sweeps of single chains that log Z may take, unless a tolerance is asked for.
-    is_scant : bool
-        Whether each row has a model of its own columns only.
+    absent_share : float
+        If above 0, each row has a model of its own columns only, and lacks this share of them.
     """
 
     def __init__(
@@ -43,10 +43,9 @@ class Analysis:
         starts: Array,
         seed: int,
         effort: float = math.inf,
-        *,
-        is_scant: bool = False,
+        absent_share: float = 0.0,
     ) -> None:
-        self.model, self.starts, self.seed, self.is_scant = model, starts, seed, is_scant
+        self.model, self.starts, self.seed, self.absent_share = model, starts, seed, absent_share
         self.effort = min(_MAX_SWEEPS / 10, max(_MIN_SWEEPS, effort))
         self.enumeration = Enumeration(model.visible, model.hidden)
         self._annealed: LogPartition | None = None
@@ -70,7 +69,7 @@ class Analysis:
 
     @cached_property
     def conditionals(self) -> Conditionals:
-        return (OwnColumns if self.is_scant else Conditionals)(self)
+        return (OwnColumns if self.absent_share else Conditionals)(self)
 
     @cached_property
     def sampler(self) -> Sampler:
@@ -108,15 +107,16 @@ class Analysis:
 
     def sample(self, n_samples: int, random: Random) -> Iterator[Array]:
         """Yield blocks of visible states. `random` is for float32."""
-        if not self.enumeration.is_feasible:
+        model = self.model.at(random.place)
+        parts = list(blocks(n_samples, model.visible.size + model.hidden.size))
+        if self.absent_share:
+            starts, share = model.place.array(self.starts), self.absent_share
+            yield from (draw_rows(model, starts, share, p.stop - p.start, random) for p in parts)
+        elif self.enumeration.is_feasible:
+            index = random.choice(softmax(self._log_table), n_samples)
+            yield from (self.enumeration.draw(model, index[rows], random)[0] for rows in parts)
+        else:
             yield from (chains.v for chains in self._population.draws(n_samples, random))
-            return
-        model, index = (
-            self.model.at(random.place),
-            random.choice(softmax(self._log_table), n_samples),
-        )
-        for rows in blocks(n_samples, model.visible.size + model.hidden.size):
-            yield self.enumeration.draw(model, index[rows], random)[0]
 
     def hidden_states(self) -> Array:
         """Return a large sample of hidden states, always the same."""
@@ -133,5 +133,7 @@ class Analysis:
         if power > 1 and power not in self._tempered:
             model, starts = self.model.raised(power), self.model.place.array(self.starts)
             starts = model.place.xp.tile(starts, (1, power))
-            self._tempered = {power: Analysis(model, starts, self.seed)}
+            self._tempered = {
+                power: Analysis(model, starts, self.seed, absent_share=self.absent_share)
+            }
         return self._tempered[power] if power > 1 else self

@@ -11,13 +11,21 @@ from .._arrays.random import Random
 from .._model.rbm import RBM
 from .clamping import Masked, PartialRows, clamped
 from .conditionals import Conditionals, Results
+from .sampler import Chains, Sampler
 
-_BLOCK_CELLS = 2**20
+_BLOCK_CELLS, _SWEEPS = 2**20, 3
 
 
-def of_own_columns(model: RBM, missing: Array) -> RBM:
-    """Return a model for each row, without its missing units. Their statistics are 0."""
-    return model.given(Masked(model.visible, 1 - missing), model.hidden_bias)
+def draw_rows(model: RBM, starts: Array, absent_share: float, size: int, random: Random) -> Array:
+    """Draw whole rows. Each has a chain in a model of random columns, which then predicts all."""
+    place = model.place
+    h = place.xp.take(starts, place.move(random.host.integers(starts.shape[0], size=size)), axis=0)
+    present = random.bernoulli(place.full((size, model.visible.n_units), 1 - absent_share))
+    own = model.given(Masked(model.visible, present), model.hidden_bias)
+    chains = (
+        Sampler().run(own, Chains.from_hidden(own, place.array(h), random), _SWEEPS, random).chains
+    )
+    return Chains.from_hidden(model, chains.h, random).v
 
 
 class OwnColumns(Conditionals):

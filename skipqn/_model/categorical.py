@@ -41,5 +41,9 @@ class Categorical(Layer):
     def neutral(self, place: Place) -> Array:
         return self._neutral.numbers(place)
 
+    def prototypes(self) -> list[tuple[Layer, np.ndarray]]:
+        counts = self.segments.lengths
+        return [(Categorical([n]), np.flatnonzero(counts == n)) for n in np.unique(counts)]
+
     def alternatives(self, unit: int, weights: Array, bias: Array) -> Alternatives:
         return Alternatives(Place.of(bias).eye(bias.shape[0]))

@@ -126,6 +126,11 @@ class Concatenation(Layer):
             [place.full(p.n_features, 0.0) if x is None else x for x, p in pairs]
         )
 
+    def prototypes(self) -> list[tuple[Layer, np.ndarray]]:
+        return [
+            (one, units + i) for part, i in self._numbered() for one, units in part.prototypes()
+        ]
+
     def alternatives(self, unit: int, weights: Array, bias: Array) -> Alternatives:
         i = int(np.searchsorted(self._first_unit, unit, side="right")) - 1
         return self.parts[i].alternatives(unit - int(self._first_unit[i]), weights, bias)

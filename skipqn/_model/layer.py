@@ -27,6 +27,23 @@ class Alternatives(NamedTuple):
     log_measure: float = 0.0
 
 
+class Kinds(NamedTuple):
+    """A layer's units, sorted into kinds that have the same states.
+
+    Attributes
+    ----------
+    layers : list of Layer
+        One unit of each kind.
+    entries : list of ndarray of shape (n_members, n_entries)
+    kind_of_unit, member_of_unit : ndarray of shape (n_units,)
+    """
+
+    layers: list["Layer"]
+    entries: list[np.ndarray]
+    kind_of_unit: np.ndarray
+    member_of_unit: np.ndarray
+
+
 class Layer(ABC):
     """Independent units from an exponential family.
 
@@ -158,6 +175,21 @@ class Layer(ABC):
         """Repeat each unit's column for each entry of its statistic."""
         is_plain = self.size == self.n_units
         return per_unit if is_plain else self._unit_of_entry.take(per_unit)
+
+    def prototypes(self) -> list[tuple["Layer", np.ndarray]]:
+        """Return layers of one unit, each with the numbers of the units that are like it."""
+        return [(type(self)(1), np.arange(self.n_units))]  # type: ignore[arg-type]
+
+    @cached_property
+    def kinds(self) -> Kinds:
+        order = np.argsort(self.unit_of_entry, kind="stable")
+        first = np.searchsorted(self.unit_of_entry[order], np.arange(self.n_units))
+        kinds = Kinds([], [], *np.zeros((2, self.n_units), np.int32))
+        for i, (layer, units) in enumerate(self.prototypes()):
+            kinds.layers.append(layer)
+            kinds.entries.append(order[first[units, None] + np.arange(layer.size)].astype(np.int32))
+            kinds.kind_of_unit[units], kinds.member_of_unit[units] = i, np.arange(len(units))
+        return kinds
 
     @cached_property
     def entries_of_unit(self) -> list[Constant]:

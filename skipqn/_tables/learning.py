@@ -1,6 +1,7 @@
 """Choose each column's type from its dtype and values, and fit the encoding."""
 
 import warnings
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -11,7 +12,7 @@ from scipy import sparse
 
 from .._arrays.namespace import Array, Place, to_numpy
 from .._arrays.sparse import dense, map_values
-from .._training.dataset import effective_size, observations
+from .._training.dataset import effective_size, is_scant, observations
 from .binary import BinaryEncoder, FlagEncoder, given_range
 from .categorical import CategoricalEncoder, pooled, unpooled
 from .column import Column
@@ -34,6 +35,8 @@ TYPES = "auto", "binary", "gaussian", "categorical", "numeric"
 MAX_CATEGORIES = 2**16
 # Where rare labels share a level, a column remembers at most this many.
 _MAX_LABELS = 2048
+# A scale of ratings has at most this many values.
+_MAX_GRADES = 16
 
 
 def learn_encoding(
@@ -82,7 +85,7 @@ class _Learner:
         self.readers: dict[int, Reader] = {}
         self.tallies: dict[int, tuple[np.ndarray, float]] = {}
         self.texts: dict[int, np.ndarray] = {}  # the labels of columns that nobody called labels
-        self.is_table = True
+        self.is_table, self.missing_share = True, 0.0
         has_large = source.matrix is not None and _has_large_integers(source.matrix)
         needs_readers = source.columns or has_large or "categorical" in self.types
         for i, kind in enumerate(self.types if needs_readers else ()):
@@ -153,10 +156,13 @@ class _Learner:
         return self.weights if size > 0.999 * totals.sum() else self.weights / totals.sum() * size
 
     def encoders(self) -> list[Encoder]:
-        is_empty = np.ones(len(self.types), bool)
-        for block, _ in weighted_blocks(self.X, self.weights):
+        is_empty, n_missing = np.ones(len(self.types), bool), 0.0
+        for block, weights in weighted_blocks(self.X, self.weights):
             has_missing = checked_extent(block, self.source.names).has_missing
-            is_empty &= has_missing and map_values(np.isnan, block).sum(axis=0) == block.shape[0]
+            is_missing = map_values(np.isnan, block) if has_missing else np.zeros((0, 1), bool)
+            is_empty &= is_missing.sum(axis=0) == block.shape[0]
+            n_missing += weights @ is_missing.sum(axis=1) if has_missing else 0.0
+        self.missing_share = n_missing / self.weights.sum() / len(self.types)
         is_empty[[i for i, (totals, _) in self.tallies.items() if len(totals)]] = False
         self.types[is_empty] = "empty"
         self.readers = {i: reader for i, reader in self.readers.items() if not is_empty[i]}
@@ -173,8 +179,33 @@ class _Learner:
     def _each(self, kind: str, learn: Callable[[np.ndarray], Encoder]) -> list[Encoder]:
         return [learn(columns)] if len(columns := self._columns(kind)) else []
 
+    @cached_property
+    def _common_scale(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The values and weights of all columns of numbers, if those are ratings on one scale.
+
+        A column with a few ratings shows too little of the scale to have levels of its own.
+        """
+        is_open = (self.types == "auto") | (self.types == "numeric")
+        is_open[list(self.readers)] = False
+        columns, tally = np.flatnonzero(is_open), Counter[float]()
+        if not len(columns) or not is_scant(self.missing_share, len(self.types)):
+            return None
+        for block, weights in weighted_blocks(self.X, self.counts):
+            block = dense(take_columns(block, columns))
+            where = np.nonzero(~np.isnan(block))
+            values, index = np.unique(block[where], return_inverse=True)
+            tally.update(
+                dict(zip(values.tolist(), np.bincount(index, weights[where[0]]), strict=True))
+            )
+            if len(tally) > _MAX_GRADES:
+                return None
+        values, totals = np.reshape(sorted(tally.items()), (-1, 2)).T
+        return (values, totals) if len(values) > 2 else None
+
     def _automatic(self) -> list[Encoder]:
         """Type the remaining columns. Return the encoders of images, bits and one-hot groups."""
+        if self._common_scale is not None:
+            self.types[self.types == "auto"] = "numeric"
         if "auto" not in self.types:
             return []
         # What the user overrules still counts here, so that it does not change the other columns.
@@ -259,7 +290,11 @@ class _Learner:
     def _numeric(self, columns: np.ndarray) -> Encoder:
         X, levels = take_columns(self.X, columns), []
         X = X.tocsc() if sparse.issparse(X) else to_numpy(X)
+        common = self._common_scale and learn_levels(*self._common_scale, len(columns))
         for k, i in enumerate(columns.tolist()):
+            if common and i not in self.readers:
+                levels.append(common)
+                continue
             with naming(self.source.names, i):
                 column = Column.of(dense(X[:, k : k + 1])[:, 0].astype(float))
                 levels.append(learn_levels(*column.tally(self.counts), len(columns)))

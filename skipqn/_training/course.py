@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from .._arrays.random import Random
 from .balance import balanced
 from .dataset import Dataset
-from .loop import Loop, Problem
+from .loop import Loop
 from .probe import Probe
+from .problem import Problem
 from .review import Review
 from .schedule import HOLD, Batches, Budget, pace
 from .state import TrainingState
@@ -67,7 +68,7 @@ class Course:
         state = state.with_prior(n_rows=problem.data.total)
         guess = state.prior.alpha if self.tunes_alpha and held else None
         labels = problem.labels.probe(problem.data, held) if problem.labels and held else None
-        checks = Review(Probe(held or problem.data), guess, labels)
+        checks = Review(Probe(problem, held or problem.data), guess, labels)
         report = Report(state, 0.0, 0, 0.0)
         while report.progress < HOLD:
             report = self._step(loop, report, budget)

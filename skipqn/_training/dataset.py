@@ -62,6 +62,11 @@ def observations(counts: np.ndarray, log2_possible_rows: Callable[[], float]) ->
     return np.rint(counts).clip(1, 2.0**40)
 
 
+def is_scant(missing_share: float, n_columns: int) -> bool:
+    """Whether draws of the missing cells would swamp the observed ones."""
+    return missing_share > _SCANT_SHARE and missing_share * n_columns > _SCANT_CELLS
+
+
 def effective_size(counts: np.ndarray, n_observations: np.ndarray) -> float:
     """Return the number of equally weighted observations that would hold as much information."""
     return float(1 / ((counts / counts.sum()) ** 2 / n_observations).sum())
@@ -135,9 +140,7 @@ class Dataset:
 
     @property
     def is_scant(self) -> bool:
-        """Whether draws of the missing cells would swamp the observed ones."""
-        n_missing = self.missing_share * self.visible.n_units
-        return self.missing_share > _SCANT_SHARE and n_missing > _SCANT_CELLS
+        return is_scant(self.missing_share, self.visible.n_units)
 
     @property
     def is_random(self) -> bool:
@@ -171,13 +174,14 @@ class Dataset:
 
     def sample(self, size: int) -> Iterator[BatchPart]:
         """Return at most `size` rows, always the same ones, spread over the weight."""
-        return self._split_up(*self._spread_over(size), BLOCK_CELLS)
+        return self._split_up(*self.spread_over(size), BLOCK_CELLS)
 
     def head(self, size: int) -> BatchPart:
         """Return `sample` in one part."""
-        return self._part(*self._spread_over(size))
+        return self._part(*self.spread_over(size))
 
-    def _spread_over(self, size: int) -> tuple[Array, Array]:
+    def spread_over(self, size: int) -> tuple[Array, Array]:
+        """Return the positions and weights of `sample`."""
         positions, counts = np.arange(len(self.index)), self.counts
         if len(positions) > size:
             positions, counts = np.unique(self._systematic(size, 0.5), return_counts=True)
@@ -231,9 +235,24 @@ class Dataset:
 
     def batch(self, positions: Array) -> Iterator[BatchPart]:
         """Return the distinct rows at these positions, with equal weights."""
-        return self._split_up(
-            positions, self.place.full(positions.shape[0], 1 / positions.shape[0])
-        )
+        return self._split_up(*self.weighted(positions))
+
+    def weighted(self, positions: Array | None) -> tuple[Array, Array]:
+        """Return these positions with equal weights, or for None all positions with their own."""
+        if positions is None:
+            return self._everything
+        return positions, self.place.full(positions.shape[0], 1 / positions.shape[0])
+
+    @cached_property
+    def observed_cells(self) -> sparse.csr_array:
+        """The values that are not missing, zeros included, with a row for each position."""
+        parts, kinds = [], self.visible.kinds
+        can_vary = np.array([one.log2_states > 0 for one in kinds.layers])[kinds.kind_of_unit]
+        for rows in blocks(len(self.index), self.visible.n_units, _PART_CELLS):
+            values = to_numpy(self._read(self._everything[0][rows]))
+            where = np.nonzero(~np.isnan(values) & can_vary)
+            parts.append(sparse.csr_array((values[where], where), values.shape))
+        return sparse.vstack(parts, "csr")
 
     def shuffled_pass(self, rng: np.random.Generator) -> np.ndarray:
         return rng.permutation(self._systematic(self.pass_length, rng.random()))
@@ -246,9 +265,10 @@ class RowQueue:
         self._data, self._rng = data, rng
         self._queue = data.place.arange(0, 0)
 
-    def take(self, size: int) -> Iterator[BatchPart]:
+    def take(self, size: int) -> Array:
+        """Return the next positions."""
         while self._queue.shape[0] < size:
             more = self._data.place.move(self._data.shuffled_pass(self._rng))
             self._queue = namespace(more).concat([self._queue, more])
         positions, self._queue = self._queue[:size], self._queue[size:]
-        return self._data.batch(positions)
+        return positions

@@ -1,25 +1,24 @@
 """The step that all trainers share: a batch, the chains, the preconditioner and an average."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 
 from .._arrays.namespace import Array, Place
 from .._arrays.random import Random
+from .._arrays.sparse import dense
 from .._inference.ensemble import WeightedStates
-from .._inference.enumeration import Enumeration
 from .._inference.jumps import jump
 from .._inference.sampler import Chains
 from .._model.rbm import RBM
-from .completion import BANK_SIZE, Completed, draw_states
-from .dataset import BatchPart, Dataset, RowQueue
+from .completion import BANK_SIZE, Completed
+from .dataset import RowQueue
 from .moments import LayerMoments
-from .own_columns import OwnColumnsStep
-from .preconditioner import EXACT_DAMPING, Kronecker, Preconditioner, noisy_damping
+from .preconditioner import EXACT_DAMPING, Kronecker, Preconditioner
+from .problem import Problem
 from .state import TrainingState
-from .summary import Summary
-from .supervision import Contrast, LabelledRows, Supervision
-from .trainer import ExactStep, NoisyStep, Trainer
+from .supervision import Contrast, LabelledRows
+from .trainer import ExactStep
 
 MIN_CHAINS = 64
 # Early steps are short. Long ones would open modes faster than chains can follow.
@@ -31,40 +30,7 @@ _DATA_CENTRES, _CHAIN_CENTRES = 256, 64
 # Jumps are offered often while their best recent acceptance is above _FAIR_CHANCE. Chains that are
 # caught in a runaway mode refuse them too, so one bad round must not end the offers.
 _FAIR_CHANCE, _CHANCE_DECAY = 0.015, 0.87
-_MAX_MOMENT_ROWS = 512
-
-
-@dataclass(frozen=True)
-class Problem:
-    """What stays fixed while a model is trained.
-
-    Attributes
-    ----------
-    enumeration : Enumeration or None
-        If the model's expectations are exact.
-    whole_set : bool
-        Whether every batch is the whole set.
-    labels : Supervision or None
-        For a hybrid objective.
-    """
-
-    trainer: Trainer
-    data: Dataset
-    summary: Summary
-    enumeration: Enumeration | None
-    whole_set: bool
-    labels: Supervision | None = None
-
-    @property
-    def has_chains(self) -> bool:
-        """Whether expectations come from chains of the whole model."""
-        return self.enumeration is None and not self.data.is_scant
-
-    @property
-    def is_deterministic(self) -> bool:
-        """Whether every step sees the penalised likelihood itself, with no noise."""
-        is_noiseless = not self.data.is_random and self.trainer.completion.is_exact
-        return self.enumeration is not None and self.whole_set and is_noiseless and not self.labels
+_MAX_MOMENT_ROWS, _MAX_MOMENT_CELLS, _HIDDEN_DAMPING = 512, 2**23, 0.04
 
 
 class Loop:
@@ -113,14 +79,10 @@ class Loop:
     ) -> TrainingState:
         trainer, data = self.problem.trainer, self.problem.data
         is_whole = self.problem.whole_set or (n_rows >= len(data.index) and not data.is_random)
-        batch = data.whole() if is_whole else self._queue.take(n_rows)
+        positions = None if is_whole else self._queue.take(n_rows)
         if self._enumerate and data.missing_share:
             state = replace(state, chains=self.exact_chains(state.model))
-        if data.is_random:
-            batch = draw_states(data, batch, state.model, state.chains[:BANK_SIZE].h, self.random)
-        if data.is_scant:
-            batch = iter([block := BatchPart(*map(data.place.xp.concat, zip(*batch, strict=True)))])
-        completed = trainer.completion(state.model, batch, state.activity, self.random, score=False)
+        completed, kind_of_step = self.problem.complete(state, positions, self.random)
         completed = self._with_labels(state, completed, n_chains)
         activity = state.activity + min(1.0, n_rows / 100) * (completed.activity - state.activity)
         state = replace(state, activity=activity, n_sweeps=trainer.n_sweeps or state.n_sweeps)
@@ -131,15 +93,16 @@ class Loop:
                 state = _with_jumps(state, completed, self.random)
         state, precondition = self._preconditioned(state, completed.blocks[0])
         pace *= min(1.0, (state.n_steps + 3) / _WARM_UP_STEPS)
-        parts = completed, state.prior, precondition, self._enumerate, pace, self.random
-        step = OwnColumnsStep(*parts, block.missing) if data.is_scant else NoisyStep(*parts)
+        prior = self.problem.prior(state)
+        step = kind_of_step(completed, prior, precondition, self._enumerate, pace, self.random)
         return trainer.noisy_step(state, step)
 
     def _with_labels(self, state: TrainingState, completed: Completed, n_rows: int) -> Completed:
         """Add the labels' term, from a batch of its own: labelled rows may be few."""
         if not (self.problem.labels and self.labelled and self._labelled_queue):
             return completed
-        part = next(self._labelled_queue.take(min(n_rows, self.labelled.pass_length)))
+        positions = self._labelled_queue.take(min(n_rows, self.labelled.pass_length))
+        part = next(self.labelled.batch(positions))
         part = part._replace(weights=part.weights / state.model.place.xp.sum(part.weights))
         rows = LabelledRows.of(self.problem.labels.unit, self.labelled, part, state, self.random)
         contrast = Contrast(state.model, rows, state.label_weight, self.random)
@@ -175,18 +138,22 @@ class Loop:
         """Return a second-order preconditioner, whichever the trainer uses."""
         rows = rows or WeightedStates.of(state.average, state.chains.v)
         assert state.moments is not None
-        damping = (
-            EXACT_DAMPING if self.problem.is_deterministic else noisy_damping(self.problem.summary)
-        )
+        noisy = self.problem.damping(state.prior), _HIDDEN_DAMPING
+        damping = EXACT_DAMPING if self.problem.is_deterministic else noisy
         return Preconditioner(rows, state.moments, damping, self.random)
 
     def _mixed(self, state: TrainingState, rows: WeightedStates) -> WeightedStates:
-        """Return some of the rows together with some chains."""
-        place, rows = state.model.place, rows.head(2 * _MAX_MOMENT_ROWS)
-        chains = self.exact_chains(state.model) if self._enumerate else state.chains
+        """Return some of the rows together with some states of the model."""
+        model, place = state.model, state.model.place
+        rows = rows.head(
+            min(2 * _MAX_MOMENT_ROWS, max(256, _MAX_MOMENT_CELLS // model.visible.size))
+        )
+        if not (self._enumerate or self.problem.has_chains):
+            return replace(rows, given=dense(rows.v))
+        chains = self.exact_chains(model) if self._enumerate else state.chains
         v = _window(chains.v, _MAX_MOMENT_ROWS, self.random)
         weights = place.xp.concat([rows.weights, place.full(v.shape[0], 1 / v.shape[0])]) / 2
-        return WeightedStates.of(state.model, place.xp.concat([rows.v, v]), weights)
+        return WeightedStates.of(model, place.xp.concat([rows.v, v]), weights)
 
 
 def _window(rows: Array, size: int, random: Random) -> Array:

@@ -7,36 +7,44 @@ likelihood of one model. No chain can persist, so the gradient is that of contra
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 from .._arrays.functions import inner
 from .._arrays.namespace import Array
 from .._arrays.random import Random
+from .._arrays.sparse import dense
 from .._inference.ensemble import Ensemble, WeightedStates
-from .._inference.own_columns import of_own_columns
+from .._inference.partition import LogPartition
 from .._inference.sampler import Chains
-from .._model.rbm import RBM
+from .cells import Cells
 from .cg import Curvature
+from .completion import Completed
+from .dataset import BatchPart, Dataset
+from .pooling import PooledPrior, Pooling
+from .prior import Prior
+from .problem import Problem
 from .state import TrainingState
 from .trainer import NoisyStep
 
-
-def reconstructed(model: RBM, field: Array, missing: Array, random: Random) -> Chains:
-    """Draw each row's hidden units at `field`, and then its own columns."""
-    h = model.hidden.draw(field, random)
-    return Chains.from_hidden(of_own_columns(model, missing), h, random)
+# An observed cell takes about as much work as this many cells of a dense row.
+_CELL_WORK = 10
+_KEPT_ROWS, _FIRST_STEPS = 256, 80
+# The damping of a column that no row has, in units of α. The pseudo-cells add to its curvature.
+_FLOOR = 16.0
 
 
 @dataclass(frozen=True)
 class OwnColumnsStep(NoisyStep):
-    """A step on one block of rows, whose `missing` units are absent."""
+    """A step on the observed cells of one block of rows."""
 
-    missing: Array
+    cells: Cells
 
     def expect(self, state: TrainingState) -> tuple[TrainingState, Ensemble]:
-        rows = self.data.blocks[0]
-        chains = reconstructed(state.model, rows.field, self.missing, self.random)
-        states = WeightedStates.of(state.model, chains.v, rows.weights)
-        return replace(state, chains=chains), Ensemble([states])
+        model, rows = state.model, self.data.blocks[0]
+        h = model.hidden.draw(rows.field, self.random)
+        v, n = self.cells.reconstructed(model, h, self.random), min(_KEPT_ROWS, h.shape[0])
+        chains = Chains(dense(v[:n, :]), h[:n, :])
+        return replace(state, chains=chains), Ensemble([WeightedStates.of(model, v, rows.weights)])
 
     def _covariance(self, ensemble: Ensemble) -> Curvature:
         """Rows differ in their columns, so each is compared only with its own reconstruction."""
@@ -50,3 +58,59 @@ class OwnColumnsStep(NoisyStep):
             return value, lambda: drawn.weighted_sum(half) - rows.weighted_sum(half) + product()
 
         return curvature
+
+
+@dataclass(frozen=True)
+class OwnColumnsProblem(Problem):
+    """The likelihood of each row under a model of its observed columns."""
+
+    @property
+    def has_chains(self) -> bool:
+        return False
+
+    @property
+    def is_deterministic(self) -> bool:
+        return False
+
+    @property
+    def row_share(self) -> float:
+        return min(1.0, _CELL_WORK * (1 - self.data.missing_share))
+
+    @property
+    def least_loss(self) -> float:
+        """A contrast has no level, and twice the variance, so a cell counts as two nats."""
+        return max(0.5, 2 * (1 - self.data.missing_share) * self.data.visible.n_units)
+
+    @cached_property
+    def _pooling(self) -> Pooling:
+        return Pooling.of(self.data)
+
+    def prior(self, state: TrainingState) -> Prior:
+        return PooledPrior(**vars(state.prior), pooling=self._pooling, activity=state.activity)
+
+    def damping(self, prior: Prior) -> Array | float:
+        """A column's curvature is in proportion to the rows that have it, down to the prior's."""
+        seen = self._pooling.seen[self.data.visible.unit_of_feature]
+        floor = _FLOOR * (prior.alpha + 1) / prior.n_rows
+        return self.data.place.array(super().damping(prior) * seen + floor)
+
+    def complete(
+        self, state: TrainingState, positions: Array | None, random: Random
+    ) -> tuple[Completed, Callable[..., NoisyStep]]:
+        cells = Cells.of(self.data, *self.data.weighted(positions))
+        batch = [BatchPart(cells.observed(random), None, cells.weights)]
+        completed = self.trainer.completion(state.model, batch, state.activity, random, score=False)
+        return completed, partial(OwnColumnsStep, cells=cells)
+
+    def sample(self, data: Dataset, size: int) -> Cells:
+        return Cells.of(data, *data.spread_over(size))
+
+    def terms(self, rows: Cells, state: TrainingState) -> list[Array]:
+        """Rows share no Z, so each is set against its own reconstruction."""
+        model, random = state.average, Random(state.average.place, 0)
+        h = model.hidden.draw(model.hidden_field(v := rows.observed(random)), random)
+        return [v, rows.reconstructed(model, h, random)]
+
+    def quick_log_z(self, state: TrainingState, random: Random) -> LogPartition | None:
+        """The terms hold no Z. Before the units have come apart, they are not worth comparing."""
+        return LogPartition(0.0, 0.0, "exact", 0.0, 0.0) if state.n_steps >= _FIRST_STEPS else None

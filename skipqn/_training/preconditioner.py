@@ -7,7 +7,6 @@ from .._arrays.threads import matmul
 from .._inference.ensemble import WeightedStates
 from .._model.rbm import RBM
 from .moments import LayerMoments, Moments
-from .summary import Summary
 
 # What to add to the visible and the hidden covariance when no step is noisy.
 EXACT_DAMPING = 0.1, 0.02
@@ -20,11 +19,6 @@ _UNLINKED_DAMPING, _UNLINKED_GAIN = 0.01, 0.5
 _BASIS_RESOLUTION = 0.2
 # The measured block: its directions in each layer, its weight, and its damping.
 _TOP, _TOP_GAIN, _TOP_DAMPING, _TOP_DOUBT = 12, 0.2, 0.001, 0.1
-
-
-def noisy_damping(summary: Summary) -> tuple[float, float]:
-    """Return what to add to each layer's covariance. Noise needs more, and sparse data less."""
-    return 0.8 * min(0.25, max(summary.mean_variance, 1e-3)) ** 0.5, 0.04
 
 
 class _Inverse:
@@ -135,7 +129,7 @@ class Preconditioner:
         self,
         rows: WeightedStates,
         moments: LayerMoments,
-        damping: tuple[float, float],
+        damping: tuple[Array | float, float],
         random: Random,
     ) -> None:
         model = self._model = rows.model
@@ -167,12 +161,12 @@ class Preconditioner:
             )
         products = (products - rows.weights @ products) * xp.sqrt(rows.weights)[:, None]
         # A direction that is weak in either layer keeps its damping, and few rows need more.
-        damping = (
+        ridge = (
             _TOP_DAMPING
             + _TOP_DOUBT * (products.shape[1] / products.shape[0]) ** 2
             + (1 - at_most(strength, 1.0)) ** 2
         )
-        covariance = products.T @ products + damping * model.place.eye(products.shape[1])
+        covariance = products.T @ products + ridge * model.place.eye(products.shape[1])
         self._correction = _TOP_GAIN * inverse(covariance)
 
     def __call__(self, gradient: Array) -> Array:

@@ -15,15 +15,18 @@ _MAX_L1_RATIO, _MAX_PULL = 0.9, 0.015
 
 def first_alpha(summary: Summary) -> float:
     """Guess the weights' precision. A hidden field's prior variance is the data's over alpha."""
-    return 0.3 + 0.13 * summary.variance
+    return 0.3 + 0.13 * summary.variance * summary.own_share**0.5
 
 
 def default_l1_ratio(summary: Summary, alpha_per_row: float, smaller_layer: int) -> float:
     """Return the share of the prior that is an L1 penalty.
 
     Only in a large model can each unit keep to a few columns. And the penalty's pull must stay far
-    below a column's variance, or it erases weak features before they have grown.
+    below a column's variance, or it erases weak features before they have grown. Nearly empty rows
+    pool their weights instead.
     """
+    if summary.own_share < 1:
+        return 0.0
     largeness = min(1.0, max(0.0, (smaller_layer - 20) / 40))
     most = _MAX_L1_RATIO * (1 - summary.grey_share) ** 2  # grey rows overfit less
     return largeness * min(most, _MAX_PULL * summary.mean_variance / (alpha_per_row + 1e-30))

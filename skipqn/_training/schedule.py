@@ -18,12 +18,17 @@ class Batches:
     last: int
 
     @classmethod
-    def growing(cls, width: int, n_rows: float, *, is_accelerator: bool) -> "Batches":
-        """Choose for layers this wide, and so that `n_rows` give at least 200 steps."""
-        last = max(64, min(_MAX_BATCH, _MAX_BATCH_CELLS // width))
+    def growing(
+        cls, width: int, n_rows: float, *, is_accelerator: bool, row_share: float = 1.0
+    ) -> "Batches":
+        """Choose for layers this wide, and so that `n_rows` give at least 200 steps.
+
+        Rows that take only `row_share` of a whole row's work come in greater numbers.
+        """
+        last = int(max(64, min(_MAX_BATCH, _MAX_BATCH_CELLS // width)) / row_share)
         # An accelerator's step costs the same until its batch is in the thousands.
         first = 16 * _FIRST_BATCH if is_accelerator else _FIRST_BATCH
-        return cls(int(max(16, min(first, last, n_rows / 200))), last)
+        return cls(int(max(16, min(first / row_share, last, n_rows / 200))), last)
 
     @classmethod
     def for_stream(cls, width: int, batch_size: int | str | None, n_rows: int) -> "Batches":

@@ -102,10 +102,10 @@ def first_model(
         if sparsity
         else min(_FIRST_ACTIVITY, 2 * rare if summary.grey_share > 0.05 else 1)
     )
-    activity = (1.0 if summary.is_scant and not sparsity else level) * hidden.neutral(place)
+    activity = (1.0 if summary.own_share < 1 and not sparsity else level) * hidden.neutral(place)
     field = hidden.field(activity)
     # Wide data would saturate the units; narrow data would take long to break their symmetry.
-    scale = min(0.13, 0.17 / math.sqrt(summary.variance + 1e-9))
+    scale = min(0.13, 0.17 / math.sqrt(summary.variance * summary.own_share + 1e-9))
     scale = scale / at_least(hidden.variance(field, activity) / 0.25, 1.0)
     weights, mean = scale * random.normal((n, hidden.size)), place.array(summary.mean)
     offset = place.xp.concat(

@@ -23,14 +23,15 @@ class Summary:
     grey_share : float
         The share of it that comes from drawing, where rows hold probabilities.
     n_features : int
-    is_scant : bool
+    own_share : float
+        The share of the columns that a row's model has. It is 1 unless rows are nearly empty.
     """
 
     mean: np.ndarray
     variance: float
     grey_share: float
     n_features: int
-    is_scant: bool
+    own_share: float
 
     @classmethod
     def of(cls, data: Dataset) -> "Summary":
@@ -57,7 +58,8 @@ class Summary:
         )
         grey = float((noise / share).sum())
         variance = float(np.maximum(square - centre**2, 0).sum()) + grey
-        return cls(mean, variance, grey / (variance + 1e-30), visible.n_features, data.is_scant)
+        own_share = 1 - data.missing_share * data.is_scant
+        return cls(mean, variance, grey / (variance + 1e-30), visible.n_features, own_share)
 
     @property
     def mean_variance(self) -> float:

@@ -167,7 +167,7 @@ class LabelProbe:
             )
         return slopes[0][0] - slopes[1][0], slopes[1][1]
 
-    def revised(self, state: TrainingState) -> TrainingState:
+    def revised(self, state: TrainingState, *, tunes_weight: bool) -> TrainingState:
         """Calibrate the labels' probabilities, and move their weight.
 
         It rises while the held-out labels' score plainly does, and falls when that does.
@@ -182,12 +182,9 @@ class LabelProbe:
         weights = min(self._held.effective_size, self._size) * to_numpy(rows.weights)
         best = minimize_scalar(lambda t: t * t / 2 - weights @ scores(t), bounds=(-1, 3)).x
         last, self._last_scores, weight = self._last_scores, scores(best), state.label_weight
-        if last is not None:
+        if last is not None and tunes_weight:
             gain, variance = self._mean(self._held, rows, self._last_scores - last)
             z = gain / math.sqrt(variance + 1e-30)
             weight *= _CHANGE ** ((z > _PLAIN_GAIN) - (z < _PLAIN_LOSS))
-        return replace(
-            state,
-            label_weight=min(_MAX_WEIGHT, max(self._least_weight, weight)),
-            label_temperature=math.exp(best),
-        )
+            weight = min(_MAX_WEIGHT, max(self._least_weight, weight))
+        return replace(state, label_weight=weight, label_temperature=math.exp(best))
