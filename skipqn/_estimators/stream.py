@@ -13,7 +13,6 @@ import numpy as np
 
 from .._arrays.namespace import Array, Place, to_numpy
 from .._arrays.random import Random
-from .._arrays.sparse import dense
 from .._inference.sampler import Chains
 from .._model.rbm import RBM
 from .._tables.binary import BinaryEncoder
@@ -27,25 +26,24 @@ from .._training.dataset import Dataset
 from .._training.loop import Loop
 from .._training.prior import Prior
 from .._training.problem import Problem
+from .._training.review import with_tuned_chains
 from .._training.schedule import Batches, stream_pace
 from .._training.state import TrainingState, first_model
 from .._training.summary import Summary
 from . import attributes, preparation
+from .mixture import Mixture
 from .replay import Replay, with_real_spacing
 from .transfer import transferred
 from .validation import draw_seed
 
-# A call draws this many rows for each that it brings, and at least this many.
-_DRAWS_PER_ROW, _MIN_DRAWS, _MAX_DRAWS = 2, 64, 2**21
 _OWN_SAMPLES, _OWN_SAMPLE_CELLS = 4096, 2**22
 # A model's own samples teach it nothing but noise, which adds up each time that it is frozen
 # again. So steps shrink by this power of the real rows' share.
 _REAL_SHARE_POWER = 0.75
 # A stream never settles as a fit does, so its Newton steps are shorter throughout.
 _PACE = 0.5
-# A chunk is novel if a column's mean is this many deviations off, beyond its standard errors.
-_NOVEL_GAP, _NOVEL_ERRORS, _NOVEL_DRAWS = 0.3, 4, 5
-_COMPARED_ROWS, _COMPARED_CELLS = 512, 2**22
+# After a novel chunk, the average forgets all but so many times that call's steps.
+_REMEMBERED = 8
 # Until steps have gone this far from a frozen model, an average of them would only lag.
 _AVERAGED_TRAVEL = 3.0
 # The encoding is fitted again when the weight has doubled, or this share of a column is misread.
@@ -123,14 +121,12 @@ class Chunk:
         )
         seed = estimator._seed if resumes else draw_seed(estimator.random_state)
         self._random = Random(self._place, seed, 1, estimator._memory["n_steps"] if resumes else 0)
-        self._n_draws = int(
-            np.clip(_DRAWS_PER_ROW * np.count_nonzero(weights), _MIN_DRAWS, _MAX_DRAWS)
-        )
+        self._n_draws, self._has_changed = 0, False
         past = self._resumed() if resumes else None
         self._scale = (past.scale if past else WeightScale()).added(weights)
         self._weights = self._scale.counts(weights)
         self.stream = self._with_chunk(past and past.on_scale(self._scale))
-        data = self._mixture()
+        data = self._drawn()
         output, fitted = source.place, Place.of(estimator.components_) if resumes else source.place
         output = output.single if fitted.dtype == fitted.xp.float32 else output.double
         self.run = preparation.Run(
@@ -151,6 +147,7 @@ class Chunk:
             and _is_unedited(estimator, stream)
         ):
             return stream
+        self._has_changed = True
         prior = Prior(estimator.alpha_, estimator.l1_ratio_, memory["n_rows"])
         state = TrainingState.start(
             model, prior, place.array(estimator._remembered("hidden")), random
@@ -211,6 +208,7 @@ class Chunk:
     def _reviewed(self, stream: Stream | None, reservoir: Reservoir) -> Stream:
         """Fit the encoding and the prior to all rows so far, and carry the model over."""
         estimator, random, (source, weights) = self._estimator, self._random, reservoir.everything()
+        self._has_changed = True
         old, replay = (stream.encoding, stream.replay) if stream else (None, None)
         real, is_edited = source, stream is not None and stream.is_edited
         if old and replay:
@@ -281,67 +279,33 @@ class Chunk:
             trainer, data, summary, enumeration, whole_set=False
         )
 
-    def _mixture(self) -> Dataset:
-        """Draw this call's rows: from the reservoir, from the chunk, and from the frozen model."""
-        stream, random, weights = self.stream, self._random, self._weights[self._weights > 0]
-        encoding, replay, gap = stream.encoding, stream.replay, 0.0
-        if stream.reservoir.has_dropped_rows or _MIN_DRAWS // 2 <= len(weights) < len(
-            stream.reservoir
-        ):
-            gap = self._gap()
-        if gap > _NOVEL_GAP + _NOVEL_ERRORS / len(weights) ** 0.5:  # there is more to learn
-            self._n_draws += min(_MAX_DRAWS, _NOVEL_DRAWS * len(weights))
-        size = self._n_draws
-        n_replayed = 0
-        if replay:
-            # Steps that go only part of the way need more real rows, to end where they should.
-            replay = replace(replay, travel=replay.travel + self._paces().sum())
-            share, reach = stream.reservoir.total / stream.total, -math.expm1(-replay.travel)
-            n_replayed = random.host.binomial(size, 1 - max(share, min(0.5, share / reach)))
-            self.stream = replace(stream, replay=replay)
-        parts = []
-        if size > n_replayed:
-            rows, counts = stream.reservoir.draw(size - n_replayed, random.host)
-            parts.append((encoding.read(rows), counts))
-        if replay and n_replayed:
-            replay, numbers = replay.numbers(encoding, n_replayed, random)
-            self.stream = replace(stream, replay=replay)
-            parts.append((numbers, np.ones(n_replayed)))
-        if stream.reservoir.has_dropped_rows and parts:
-            chunk = encoding.read(self._source.take(np.flatnonzero(self._weights)))
-            # The chunk may have more than its share, as far as that leaves the means as they are.
-            heaviness = min(1.0, float(weights.max()) / stream.scale.usual_count)
-            share = heaviness * min(0.5, 0.08 / (gap + 1e-9))
-            parts.append((chunk, weights * (size * share / (1 - share) / weights.sum())))
-        joined = Source.concat([Source(x) for x, _ in parts]).matrix
-        return preparation.dataset(
-            encoding, joined, np.concatenate([w for _, w in parts]), self._place
+    def _drawn(self) -> Dataset:
+        """Draw this call's rows, and plan its steps."""
+        stream, random, state = self.stream, self._random, self.stream.state
+        parts = stream.encoding, self._source, self._weights, stream.reservoir, stream.replay
+        mixture = Mixture.of(*parts, random)
+        self._n_draws += mixture.n_draws
+        self._paces = self._planned_paces(mixture.real_share)
+        numbers, weights, replay = mixture.draw(
+            self._n_draws, self._paces.sum(), stream.scale.usual_count, random
         )
-
-    def _gap(self) -> float:
-        """Return the largest gap between the chunk's mean and the stream's, in deviations."""
-        encoding, rng = self.stream.encoding, self._random.host
-        size = min(_COMPARED_ROWS, max(64, _COMPARED_CELLS // encoding.layer.size))
-        index = rng.permutation(np.flatnonzero(self._weights))[:size]
-        past, counts = self.stream.reservoir.draw(size, rng)
-        new, old = (
-            dense(encoding.rows(encoding.read(rows), Place(), smooth=True).v)
-            for rows in (self._source.take(np.sort(index)), past)
-        )
-        mean = np.average(old, axis=0, weights=counts)
-        variance = np.average((old - mean) ** 2, axis=0, weights=counts)
-        return float(np.max(np.abs(new.mean(axis=0) - mean) / np.sqrt(variance + 0.02)))
+        if mixture.is_novel:
+            first = max(state.fresh_from, state.n_steps - _REMEMBERED * len(self._paces))
+            state = replace(state, fresh_from=first)
+        self._retunes = state.n_steps > _YOUNG_STEPS and (mixture.is_novel or self._has_changed)
+        self.stream = replace(stream, state=state, replay=replay)
+        return preparation.dataset(stream.encoding, numbers, weights, self._place)
 
     @property
     def _batches(self) -> Batches:
         width = max(self.stream.encoding.layer.size, self._hidden.size)
         return Batches.for_stream(width, self._estimator.batch_size, self._n_draws)
 
-    def _paces(self) -> np.ndarray:
+    def _planned_paces(self, real_share: float) -> np.ndarray:
         """Return the factor on the length of each step of this call."""
-        stream, first = self.stream, self.stream.state.n_steps
+        first = self.stream.state.n_steps
         n_steps = max(1, round(self._n_draws / self._batches.size(first)))
-        caution = (stream.reservoir.total / stream.total) ** _REAL_SHARE_POWER
+        caution = real_share**_REAL_SHARE_POWER
         caution *= _PACE if self._estimator._trainer().is_second_order else 1.0
         return caution * np.array([stream_pace(first + i) for i in range(n_steps)])
 
@@ -359,7 +323,8 @@ class Chunk:
         elif estimator.alpha != "auto":
             prior = replace(prior, alpha=float(estimator.alpha))
         loop = Loop(problem, self._random, stream.loop)
-        state, batches, paces = replace(stream.state, prior=prior), self._batches, self._paces()
+        state, batches, paces = replace(stream.state, prior=prior), self._batches, self._paces
+        state = with_tuned_chains(problem, state, self._random) if self._retunes else state
         size = min(self._n_draws // len(paces), batches.last)
         for step, pace in enumerate(paces.tolist(), 1):
             state = loop.step(state, size, batches.size(state.n_steps), pace)

@@ -179,10 +179,11 @@ def _with_jumps(state: TrainingState, data: Completed, random: Random) -> Traini
 
 def _average(state: TrainingState) -> RBM:
     """Move the average towards the iterate."""
-    period = 4 if state.n_steps > 64 else 1
-    if state.n_steps % period:
+    age = state.n_steps - state.fresh_from
+    period = 4 if age > 64 else 1
+    if age % period:
         return state.average
     theta = state.model.theta - state.average.theta
-    theta *= period * _AVERAGE_SPAN / (state.n_steps + _AVERAGE_SPAN)
+    theta *= period * _AVERAGE_SPAN / (age + _AVERAGE_SPAN)
     theta += state.average.theta
     return state.model.with_theta(theta)

@@ -68,9 +68,7 @@ class Review:
             state = state.with_prior(alpha=self._probe.best_alpha(state, self._guess, self._labels))
         if self._labels and loop.problem.labels:
             state = self._labels.revised(state, tunes_weight=loop.problem.labels.tunes_weight)
-        if loop.problem.has_chains and loop.problem.trainer.keeps_chains:
-            state = _with_tuned_chains(state, loop.random)
-        return state
+        return with_tuned_chains(loop.problem, state, loop.random)
 
     def _steps_earned(self, earlier: _Point, later: _Point, problem: Problem) -> float:
         """Return how long to explore, from the change in the held-out rows' scores."""
@@ -88,7 +86,10 @@ class Review:
         return _PATIENCE * max(gain, gain**0.5, movement**_MOVEMENT_POWER)
 
 
-def _with_tuned_chains(state: TrainingState, random: Random) -> TrainingState:
+def with_tuned_chains(problem: Problem, state: TrainingState, random: Random) -> TrainingState:
+    """Choose the chains' moves, and their sweeps for a step, by how fast they are seen to mix."""
+    if not (problem.has_chains and problem.trainer.keeps_chains):
+        return state
     model, chains = state.model, state.chains[:256]
     sampler = choose_sampler(model, chains, random)
     later = sampler.run(model, chains, 4, random).chains

@@ -45,6 +45,8 @@ class TrainingState:
         Recent pairs of a step and the gradient's change over it, for quasi-Newton updates.
     n_steps, rows_drawn
         Totals since the model was made.
+    fresh_from : int
+        The step from which iterates count for the average. It is 0 unless the data has changed.
     jump_chance : float
         The best recent share of chains that took an offered jump.
     is_stationary : bool
@@ -66,6 +68,7 @@ class TrainingState:
     secants: tuple[tuple[Array, Array], ...] = ()
     n_steps: int = 0
     rows_drawn: float = 0.0
+    fresh_from: int = 0
     jump_chance: float = 0.1
     is_stationary: bool = False
     label_weight: float = 0.0
