@@ -33,6 +33,10 @@ class Random:
         elif array_api_compat.is_cupy_namespace(place.xp):
             self._device = place.xp.random.default_rng(self._new_seed())
 
+    def spawned(self, place: Place) -> "Random":
+        """Return an independent stream in another place."""
+        return Random(place, self._new_seed())
+
     def _new_seed(self) -> int:
         return int(self.host.integers(2**62))
 
@@ -63,7 +67,15 @@ class Random:
     def normal(self, shape: tuple[int, int]) -> Array:
         if (x := self._from_device("normal", shape, self.place.dtype)) is not None:
             return x
-        return self.place.array(self.host.standard_normal(shape, dtype=np.float32))
+        # Box and Muller's method vectorises, and is several times as fast as NumPy's own.
+        size = shape[0] * shape[1]
+        kernels().uniform(
+            self.host.bit_generator.random_raw(2), u := np.empty((2, (size + 1) // 2), np.float32)
+        )
+        radius, angle = np.sqrt(-2 * np.log(u[0])), 2 * np.pi * u[1]
+        u[0], u[1] = np.cos(angle), np.sin(angle)
+        u *= radius
+        return self.place.array(u.ravel()[:size].reshape(shape))
 
     def bernoulli(self, p: Array) -> Array:
         return as_type_of(self.uniform(p.shape) <= p, p)

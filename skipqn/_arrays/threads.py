@@ -13,7 +13,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
 # Microseconds of work that are worth waking a thread for. An idle core can be slow to wake.
-_LEAST_PART = 600
+_LEAST_PART = 100
 _lock, _holders, _limits = threading.Lock(), [0], list[Any]()
 _taken = ContextVar("threads taken from BLAS", default=0)
 

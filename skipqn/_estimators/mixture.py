@@ -13,9 +13,9 @@ from .._tables.reservoir import Reservoir
 from .._tables.source import Source
 from .replay import Replay
 
-# A call draws this many rows for each that it brings, and at least this many. With a frozen model
-# for its past it draws more, since it has that to keep as well as the chunk to learn.
-_DRAWS_PER_ROW, _DRAWS_WITH_REPLAY, _MIN_DRAWS, _MAX_DRAWS = 2, 6, 64, 2**21
+# A call draws this many rows for each that it brings. With a frozen model for its past it draws up
+# to so many more, since it has that to keep as well as the chunk to learn.
+_DRAWS_PER_ROW, _REPLAY_DRAWS, _MIN_DRAWS, _MAX_DRAWS = 2, 5, 64, 2**21
 # A chunk is novel if a column's mean is this many deviations off, beyond its standard errors.
 _NOVEL_GAP, _NOVEL_ERRORS = 0.3, 4
 # A novel row is drawn so many more times for each deviation, up to a bound.
@@ -74,7 +74,7 @@ class Mixture:
 
     @property
     def n_draws(self) -> int:
-        per_row = _DRAWS_WITH_REPLAY if self._true_share < 0.75 else _DRAWS_PER_ROW
+        per_row = _DRAWS_PER_ROW + _REPLAY_DRAWS * self.real_share * (1 - self._true_share)
         more = min(_MAX_NOVEL_DRAWS, _NOVEL_DRAWS * self._plain_gap) * self.is_novel
         return int(np.clip((per_row + more) * len(self.weights), _MIN_DRAWS, _MAX_DRAWS))
 

@@ -47,13 +47,13 @@ class Cells:
 
     def observed(self, random: Random) -> Array:
         """Return the rows' states, which are 0 at the missing units."""
-        random = _on_host(random)
+        random = random.spawned(Place())
         return self._states([g.layer.realize(g.statistics, random) for g in self.groups])
 
     def reconstructed(self, model: RBM, h: Array, random: Random) -> Array:
         """Draw the same cells afresh, given each row's hidden state."""
         h, weights, bias = map(Place().array, (h, model.weights, model.visible_bias))
-        random, parts = _on_host(random), []
+        random, parts = random.spawned(Place()), []
         for layer, rows, entries, _ in self.groups:
             field, n = bias[entries], layer.n_linked
             field[:, :n] += paired_products(h, rows, weights, entries[:, :n])
@@ -70,7 +70,3 @@ class Cells:
         values, *where = map(np.concatenate, zip(*triples, strict=True))
         v = sparse.csr_array((values, where), (self.weights.shape[0], self.data.visible.size))
         return v if self.data.place.xp is np else self.data.place.array(v.toarray())
-
-
-def _on_host(random: Random) -> Random:
-    return Random(Place(), int(random.host.integers(2**62)))

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from .._arrays.functions import at_least
 from .._arrays.namespace import Array, namespace
+from .._arrays.products import Factor, weighted_product
 from .._arrays.random import Random
 from .._inference.ensemble import WeightedStates
 
@@ -36,12 +38,16 @@ class Moments:
         self, x: Array, weights: Array, rate: float, hidden_variance: Array | float = 0.0
     ) -> "Moments":
         """Mix in a share `rate` of the weighted rows `x`, by one step of subspace iteration."""
-        xp = namespace(x)
-        mean = weights @ x
-        centred = (x - mean) * xp.sqrt(weights)[:, None]
-        variance = xp.sum(centred * centred, axis=0) + hidden_variance
-        rows = xp.concat([(1 - rate) ** 0.5 * self.root, rate**0.5 * centred])
-        root = xp.linalg.qr(rows @ xp.linalg.qr(self.root.T)[0])[0].T @ rows
+        xp, rank, mean = namespace(x), self.root.shape[0], weights @ x
+        variance = at_least(weights @ (x * x) - mean * mean, 0.0) + hidden_variance
+        # The root and the centred rows, stacked, are a root of the new covariance. Centring waits
+        # until after each product, since bits are quicker to multiply.
+        old, scales = (1 - rate) ** 0.5 * self.root, xp.sqrt(rate * weights)
+        axes = (self.root / (xp.linalg.vector_norm(self.root, axis=1)[:, None] + 1e-20)).T
+        along = Factor(axes).times(x, -(mean @ axes)) * scales[:, None]
+        basis = xp.linalg.qr(xp.concat([old @ axes, along]))[0]
+        root = basis[:rank, :].T @ old + weighted_product(x, scales, basis[rank:, :], x.shape[1]).T
+        root -= (scales @ basis[rank:, :])[:, None] * mean
         return Moments(
             self.mean + rate * (mean - self.mean),
             self.variance + rate * (variance - self.variance),

@@ -18,6 +18,7 @@ from .summary import Summary
 from .supervision import Supervision
 from .trainer import NoisyStep, Trainer
 
+_DAMPING = 0.8
 # A quick log Z is exact up to this many cells. Else it has so many temperatures for each step.
 _EXACT_CELLS, _TEMPERATURES, _MIN_STEPS_TO_ANNEAL = 2**25, 0.08, 80
 
@@ -69,7 +70,7 @@ class Problem:
 
     def damping(self, prior: Prior) -> Array | float:
         """Return what a noisy step adds to the visible covariance. Sparse data needs less."""
-        return 0.8 * min(0.25, max(self.summary.mean_variance, 1e-3)) ** 0.5
+        return _DAMPING * min(0.25, max(self.summary.mean_variance, 1e-3)) ** 0.5
 
     def complete(
         self, state: TrainingState, positions: Array | None, random: Random
