@@ -4,12 +4,19 @@ from functools import partial
 
 import numpy as np
 
-from .functions import as_type_of, overwrite, softplus
+from .functions import as_type_of, overwrite, sigmoid, softplus
 from .namespace import Array, is_compiled, kernels, namespace
 from .random import Random
 from .threads import by_rows
 
 _MAX_EXPONENT = 700.0  # of a float64
+
+
+def bit_means(log_odds: Array) -> Array:
+    if is_compiled(log_odds):
+        by_rows(kernels().bit_means, log_odds, out := np.empty_like(log_odds))
+        return out
+    return sigmoid(log_odds)
 
 
 def draw_bits(log_odds: Array, random: Random) -> Array:

@@ -68,6 +68,15 @@ def uniform(keys: Any, out: Any) -> None:
 
 
 @_kernel
+def bit_means(field: Any, out: Any) -> None:
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            odds = _exp(-abs(field[i, j]))
+            mean = (f32(1) if field[i, j] > 0 else odds) / (f32(1) + odds)
+            out[i, j] = mean + f32(0) * field[i, j]  # a NaN stays one
+
+
+@_kernel
 def draw_bits(field: Any, keys: Any, out: Any) -> None:
     for i in range(out.shape[0]):
         key = keys[i]

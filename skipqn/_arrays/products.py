@@ -106,10 +106,19 @@ class Factor:
 
 
 def weighted_product(x: Array, weights: Array, y: Array, width: int) -> Array:
-    """Return x[:, :width].T @ diag(weights) @ y."""
-    if (rows := _packed(x, width, y.shape[1])) is None:
-        return _dense_product(x[:, :width].T, y * weights[:, None])
-    n_words = -(-len(x) // _WORD)
+    """Return x[:, :width].T @ diag(weights) @ y. Either factor may be the one of bits."""
+    if (rows := _packed(x, width, y.shape[1])) is not None:
+        return _sums_over(rows, width, weights, y)
+    if is_compiled(x) and (rows := _packed(y, y.shape[1], width)) is not None:
+        out = np.empty((width, y.shape[1]), np.float32)
+        kernels().transpose(_sums_over(rows, y.shape[1], weights, x[:, :width]), width, out)
+        return out
+    return _dense_product(x[:, :width].T, y * weights[:, None])
+
+
+def _sums_over(rows: _Packed, width: int, weights: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """For each column of bits, add up the weighted rows of `y` in which it is 1."""
+    n_words = -(-len(y) // _WORD)
     columns = _Packed(np.empty((n_words, width), np.int64), np.zeros(n_words, np.int64))
     kernels().transpose_bits(rows.words, columns.words)
     out = columns.times(_table(y, weights), np.zeros(y.shape[1], np.float32))

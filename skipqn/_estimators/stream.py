@@ -26,10 +26,10 @@ from .._training.dataset import Dataset
 from .._training.loop import Loop
 from .._training.prior import Prior
 from .._training.problem import Problem
-from .._training.review import with_tuned_chains
 from .._training.schedule import Batches, stream_pace
 from .._training.state import TrainingState, first_model
 from .._training.summary import Summary
+from .._training.tuning import with_tuned_chains
 from . import attributes, preparation
 from .mixture import Mixture
 from .replay import Replay, with_real_spacing

@@ -51,6 +51,12 @@ class WeightedStates:
         weights = model.place.full(v.shape[0], 1 / v.shape[0]) if weights is None else weights
         return cls(model, v, field, model.hidden.mean(field), weights)
 
+    @classmethod
+    def of_hidden(cls, model: RBM, h: Array, field: Array) -> "WeightedStates":
+        """Take hidden states with equal weights, and the visible field that they give."""
+        weights = model.place.full(h.shape[0], 1 / h.shape[0])
+        return cls(model, h, field, model.visible.mean(field), weights, hidden_given=True)
+
     @property
     def v(self) -> Array:
         return self.other if self.hidden_given else self.given

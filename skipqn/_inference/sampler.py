@@ -7,6 +7,7 @@ from .._arrays.functions import as_type_of, cycle
 from .._arrays.namespace import Array, namespace
 from .._arrays.random import Random
 from .._model.rbm import RBM
+from .ensemble import WeightedStates
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,22 +60,40 @@ class Sampler:
         unit that many visible units vote on is frozen by them, and can only move with them.
     is_gibbs : bool
         Draw each layer afresh, instead of making its own, often faster, move.
+    sums_visible : bool
+        Whether `advance` gives hidden states with the visible layer summed out, or the reverse.
     """
 
     n_flips: int = 0
     is_gibbs: bool = False
+    sums_visible: bool = False
 
     def run(self, model: RBM, chains: Chains, n_sweeps: int, random: Random) -> Sweep:
         """Move the visible layer and then the hidden one, `n_sweeps` times."""
         for _ in range(n_sweeps):
             visible_field = model.visible_field(chains.h)
             chains = self.move_visible(model, chains, visible_field, random)
-            field = model.hidden_field(chains.v)
-            if self.is_gibbs:
-                chains = Chains(chains.v, model.hidden.draw(field, random))
-            else:
-                chains = Chains(chains.v, model.hidden.move(field, chains.h, random))
+            chains, field = self._move_hidden(model, chains, random)
         return Sweep(chains, visible_field, field)
+
+    def advance(
+        self, model: RBM, chains: Chains, n_sweeps: int, random: Random
+    ) -> tuple[Chains, WeightedStates]:
+        """Take sweeps, and also return states for the model's expectations."""
+        if not self.sums_visible:
+            chains, _, field = self.run(model, chains, n_sweeps, random)
+            return chains, WeightedStates.of(model, chains.v, field=field)
+        for _ in range(n_sweeps):
+            before = self._move_hidden(model, chains, random)[0]
+            chains = self.move_visible(
+                model, before, field := model.visible_field(before.h), random
+            )
+        return chains, WeightedStates.of_hidden(model, before.h, field)
+
+    def _move_hidden(self, model: RBM, chains: Chains, random: Random) -> tuple[Chains, Array]:
+        field, hidden = model.hidden_field(chains.v), model.hidden
+        h = hidden.draw(field, random) if self.is_gibbs else hidden.move(field, chains.h, random)
+        return Chains(chains.v, h), field
 
     def move_visible(
         self, model: RBM, chains: Chains, field: Array, random: Random, beta: float = 1.0

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._arrays.bits import draw_bits, flip_bits, softplus_changes, softplus_sums
-from .._arrays.functions import at_least, at_most, sigmoid, softplus
+from .._arrays.bits import bit_means, draw_bits, flip_bits, softplus_changes, softplus_sums
+from .._arrays.functions import at_least, at_most, softplus
 from .._arrays.namespace import Array, Constant, Place, namespace
 from .._arrays.random import Random
 from .layer import Alternatives, Layer
@@ -30,7 +30,7 @@ class Binary(Layer):
         return super().log_normalizer_changes(field, shifts) if changes is None else changes
 
     def mean(self, field: Array) -> Array:
-        return sigmoid(field)
+        return bit_means(field)
 
     def field(self, mean: Array) -> Array:
         xp, mean = namespace(mean), at_most(at_least(mean, 1e-7), 1 - 1e-7)

@@ -15,7 +15,7 @@ from .._model.layer import Layer
 
 # Training reads values on this grid, so that rounding in the input's units cannot change a fit.
 _GRID = 2.0**14
-_MAX_CACHED_CELLS, _PART_CELLS = 2**23, 2**22
+_MAX_CACHED_CELLS, _PART_CELLS = 2**23, 2**23
 _MAX_PASS = 10**6
 _SCANT_SHARE, _SCANT_CELLS = 0.85, 100
 

@@ -14,7 +14,7 @@ from .._model.rbm import RBM
 from .completion import BANK_SIZE, Completed
 from .dataset import RowQueue
 from .moments import LayerMoments
-from .preconditioner import EXACT_DAMPING, Kronecker, Preconditioner
+from .preconditioner import EXACT_DAMPING, HIDDEN_DAMPING, Kronecker, Preconditioner
 from .problem import Problem
 from .state import TrainingState
 from .supervision import Contrast, LabelledRows
@@ -26,11 +26,12 @@ _WARM_UP_STEPS = 30
 # The average spans about the last 1 / _AVERAGE_SPAN of the steps.
 _AVERAGE_SPAN = 14
 _JUMPING_SHARE, _MAX_JUMPING = 0.35, 256
-_DATA_CENTRES, _CHAIN_CENTRES = 256, 64
+# Jumps aim at so many rows, as far as the cells allow, and at a quarter as many chains.
+_CENTRES, _LEAST_CENTRES, _CENTRE_CELLS = 256, 64, 2**20
 # Jumps are offered often while their best recent acceptance is above _FAIR_CHANCE. Chains that are
 # caught in a runaway mode refuse them too, so one bad round must not end the offers.
 _FAIR_CHANCE, _CHANCE_DECAY = 0.015, 0.87
-_MAX_MOMENT_ROWS, _MAX_MOMENT_CELLS, _HIDDEN_DAMPING = 512, 2**23, 0.04
+_MAX_MOMENT_ROWS, _MAX_MOMENT_CELLS = 512, 2**23
 
 
 class Loop:
@@ -138,7 +139,7 @@ class Loop:
         """Return a second-order preconditioner, whichever the trainer uses."""
         rows = rows or WeightedStates.of(state.average, state.chains.v)
         assert state.moments is not None
-        noisy = self.problem.damping(state.prior), _HIDDEN_DAMPING
+        noisy = self.problem.damping(state.prior), HIDDEN_DAMPING
         damping = EXACT_DAMPING if self.problem.is_deterministic else noisy
         return Preconditioner(rows, state.moments, damping, self.random)
 
@@ -169,8 +170,9 @@ def _with_jumps(state: TrainingState, data: Completed, random: Random) -> Traini
     """Offer a few chains a jump to the neighbourhood of a data row or of another chain."""
     model, chains = state.model, state.chains
     n = min(_MAX_JUMPING, round(_JUMPING_SHARE * len(chains)))
-    near_rows = model.hidden.draw(_window(data.blocks[0].field, _DATA_CENTRES, random), random)
-    centres = model.place.xp.concat([near_rows, _window(chains[n:].h, _CHAIN_CENTRES, random)])
+    size = min(_CENTRES, max(_LEAST_CENTRES, _CENTRE_CELLS // model.visible.size))
+    near_rows = model.hidden.draw(_window(data.blocks[0].field, size, random), random)
+    centres = model.place.xp.concat([near_rows, _window(chains[n:].h, size // 4, random)])
     moved, chance = jump(model, chains[:n], centres, random)
     chance = 1.0 if random.place.is_accelerator else float(chance)  # reading it would wait
     chance = max(chance, _CHANCE_DECAY * state.jump_chance)

@@ -10,6 +10,8 @@ from .moments import LayerMoments, Moments
 
 # What to add to the visible and the hidden covariance when no step is noisy.
 EXACT_DAMPING = 0.1, 0.02
+# What to add to the hidden one otherwise.
+HIDDEN_DAMPING = 0.04
 # Departures from the plain inverse, each measured to speed up fits. The first two weigh a layer's
 # leading directions: those of the hidden layer are where chains lag most.
 _VISIBLE_LEAD, _HIDDEN_LEAD = 0.5, 1.6
@@ -39,12 +41,12 @@ class _Inverse:
         corner = bias_gain + xp.vecdot(precision * mean, mean)
         centred = xp.concat([scaled, -(scaled @ mean)[:, None]], axis=1)
         columns, rows = [shift, last, centred], [-last, corner * last - shift, -core @ centred]
-        self._diagonal = xp.concat([precision, zero])
-        self._u, self._vt = xp.concat(columns).T, xp.concat(rows)
+        self.diagonal = xp.concat([precision, zero])
+        self.u, self.vt = xp.concat(columns).T, xp.concat(rows)
         self._parts = mean, diagonal, root, core, bias_gain
         self._dense = None
-        if self._u.shape[0] <= 2.5 * self._u.shape[1]:  # one product is then cheaper than two
-            self._dense = self._u @ self._vt + place.eye(self._u.shape[0]) * self._diagonal
+        if self.u.shape[0] <= 3.5 * self.u.shape[1]:  # one product is then cheaper than two
+            self._dense = self.u @ self.vt + place.eye(self.u.shape[0]) * self.diagonal
 
     @classmethod
     def of(cls, moments: Moments, damping: Array | float, lead: float, gain: float) -> "_Inverse":
@@ -68,15 +70,15 @@ class _Inverse:
     def left(self, x: Array) -> Array:
         if self._dense is not None:
             return matmul(self._dense, x)
-        out = matmul(self._u, matmul(self._vt, x))
-        out += self._diagonal[:, None] * x
+        out = matmul(self.u, matmul(self.vt, x))
+        out += self.diagonal[:, None] * x
         return out
 
     def right(self, x: Array) -> Array:
         if self._dense is not None:
             return matmul(x, self._dense)
-        out = matmul(matmul(x, self._u), self._vt)
-        out += x * self._diagonal
+        out = matmul(matmul(x, self.u), self.vt)
+        out += x * self.diagonal
         return out
 
 
@@ -107,14 +109,11 @@ class Kronecker:
             0.0,
         )
 
-    def on_matrix(self, matrix: Array) -> Array:
-        matrix = self.visible.left(self.hidden.right(matrix))
-        matrix[-1, -1:] *= 0.0
-        return matrix
-
     def __call__(self, gradient: Array) -> Array:
         matrix, rest = self._model.split(gradient)
-        return self._model.join(self.on_matrix(matrix), self._rest * rest)
+        matrix = self.visible.left(self.hidden.right(matrix))
+        matrix[-1, -1:] *= 0.0
+        return self._model.join(matrix, self._rest * rest)
 
 
 class Preconditioner:
@@ -143,6 +142,8 @@ class Preconditioner:
             model, moments, (damping[0] * of_features, damping[1] * of_hidden)
         )
         self._top = self._kronecker.visible.leading(_TOP), self._kronecker.hidden.leading(_TOP)
+        self._narrowing = xp.concat([self._kronecker.visible.vt, self._top[0].T])
+        self._widening = xp.concat([self._kronecker.visible.u, self._top[0]], axis=1)
         v = model.visible.features(rows.v) @ self._top[0][:-1, :] + self._top[0][-1, :]
         h = with_ones(model.hidden.draw(rows.field, random)) @ self._top[1]
         products = xp.reshape(v[:, :, None] * h[:, None, :], (v.shape[0], -1))
@@ -171,7 +172,10 @@ class Preconditioner:
 
     def __call__(self, gradient: Array) -> Array:
         xp, (matrix, unlinked) = namespace(gradient), self._model.split(gradient)
-        block = self._top[0].T @ (matrix @ self._top[1])
+        visible, hidden = self._kronecker.visible, self._kronecker.hidden
+        # The visible factor's low-rank part and the correction share their passes over the matrix.
+        narrow, rank = matmul(self._narrowing, matrix), visible.vt.shape[0]
+        block = narrow[rank:, :] @ self._top[1]
         flat, size = xp.reshape(block, (-1,)), block.shape[0] * block.shape[1]
         if self._unlinked:
             factor, leading = self._unlinked
@@ -180,7 +184,9 @@ class Preconditioner:
             unlinked = _UNLINKED_GAIN * factor.left(padded)[:-1, 0] + leading @ flat[size:]
         else:
             flat = self._correction @ flat
-        matrix = self._kronecker.on_matrix(matrix)
-        matrix += (self._top[0] @ xp.reshape(flat[:size], block.shape)) @ self._top[1].T
+        corrected = xp.reshape(flat[:size], block.shape) @ self._top[1].T
+        matrix = hidden.right(matrix)
+        matrix *= visible.diagonal[:, None]
+        matrix += matmul(self._widening, xp.concat([hidden.right(narrow[:rank, :]), corrected]))
         matrix[-1, -1:] *= 0.0
         return self._model.join(matrix, unlinked)

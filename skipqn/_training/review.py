@@ -1,18 +1,15 @@
 """Measurements at growing intervals of a fit: of its gain, of the best α, and of its chains."""
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
-from .._arrays.random import Random
 from .._inference.partition import LogPartition
-from .._inference.sampler import choose_sampler
-from .._inference.sampling import similarity
 from .loop import Loop
 from .probe import Probe
 from .problem import Problem
 from .state import TrainingState
 from .supervision import LabelProbe
+from .tuning import with_tuned_chains
 
 _FIRST_REVIEW, _SPACING, _MIN_STEPS = 32, 1.6, 80
 # A fit earns _PATIENCE steps if twice its steps would gain this share of the log-likelihood.
@@ -22,8 +19,6 @@ _GAIN, _PATIENCE = 0.04, 600
 _MOVEMENT, _MOVEMENT_POWER = 0.0085, 0.2
 # After this many passes, a movement of this share is within the noise of the rows themselves.
 _MANY_PASSES, _IDLE_MOVEMENT = 50, 0.035
-# A step gets one more sweep for each of these that the chains' memory, over four sweeps, exceeds.
-_MEMORIES = 0.3, 0.7
 
 
 class _Point(NamedTuple):
@@ -84,16 +79,3 @@ class Review:
         idle = _IDLE_MOVEMENT * min(1.0, passes / _MANY_PASSES) ** 2
         movement = max(0.0, change.variance / 2 / scale - idle) / _MOVEMENT
         return _PATIENCE * max(gain, gain**0.5, movement**_MOVEMENT_POWER)
-
-
-def with_tuned_chains(problem: Problem, state: TrainingState, random: Random) -> TrainingState:
-    """Choose the chains' moves, and their sweeps for a step, by how fast they are seen to mix."""
-    if not (problem.has_chains and problem.trainer.keeps_chains):
-        return state
-    model, chains = state.model, state.chains[:256]
-    sampler = choose_sampler(model, chains, random)
-    later = sampler.run(model, chains, 4, random).chains
-    memory = similarity(model.hidden_mean(chains.v), model.hidden_mean(later.v))
-    # On an accelerator, sweeps are a small part of a step.
-    n_more = sum(memory > level or model.place.is_accelerator for level in _MEMORIES)
-    return replace(state, sampler=sampler, n_sweeps=1 + n_more)

@@ -8,7 +8,7 @@ from functools import partial
 from .._arrays.functions import at_least, at_most
 from .._arrays.namespace import Array
 from .._arrays.random import Random
-from .._inference.ensemble import Ensemble, WeightedStates
+from .._inference.ensemble import Ensemble
 from .._model.rbm import RBM
 from .cg import Curvature, Newton, summed
 from .completion import Completed, Completion
@@ -85,9 +85,10 @@ class NoisyStep(Step):
     def expect(self, state: TrainingState) -> tuple[TrainingState, Ensemble]:
         if self.enumerate is not None:
             return state, self.enumerate(state.model)[0]
-        sweep = state.sampler.run(state.model, state.chains, state.n_sweeps, self.random)
-        states = WeightedStates.of(state.model, sweep.chains.v, field=sweep.hidden_field)
-        return replace(state, chains=sweep.chains), Ensemble([states])
+        chains, states = state.sampler.advance(
+            state.model, state.chains, state.n_sweeps, self.random
+        )
+        return replace(state, chains=chains), Ensemble([states])
 
     def trusted_length(self, model: RBM, newton: Newton, relaxation: Array | float) -> Array:
         """Return the factor on a Newton step, which keeps it in the trust region."""
