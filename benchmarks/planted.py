@@ -1,6 +1,6 @@
 """Default fits to mixtures whose true likelihood is known, each drawn afresh from a seed.
 
-Seeds below 1,000 were used to develop the defaults. The published run starts at 1,000.
+Seeds below 2,000 were seen while the defaults were developed. The published run starts there.
 """
 
 import warnings
@@ -16,8 +16,8 @@ from skipqn import IPQNRBM
 from .harness import Options
 
 KINDS = ["dense bits", "sparse bits", "categorical", "gaussian", "numeric", "mixed"]
-FIRST_SEED, N_PROBLEMS, N_TEST = 1000, 100, 2000
-# Long fits take 30 times the work, so they are for the first so many problems in doubt.
+FIRST_SEED, N_PROBLEMS, N_TEST = 2000, 100, 2000
+# Long fits take about 100 times the work, so they are for the smallest so many problems in doubt.
 TRAINERS, N_LONG = ["IPQNRBM", "HFRBM", "CDRBM"], 10
 # The most cells in a training set, and the most weights in a model.
 MAX_CELLS, MAX_WEIGHTS = 10**7, 130_000
@@ -148,7 +148,12 @@ def _result(options: Options, seed: int) -> list:
     with warnings.catch_warnings(action="ignore"):
         model = IPQNRBM(problem.n_components, visible=problem.visible, random_state=0)
         score, truth = model.fit(problem.train).score(problem.test), problem.truth
-        return [seed, str(problem), truth, score, problem.share_error(model), model.n_iter_]
+        work = (
+            (model.components_.size + 20_000)
+            * model.history_["n_steps"][-1] ** 2
+            * (1 + (problem.missing > 0))
+        )
+        return [seed, str(problem), truth, score, problem.share_error(model), model.n_iter_, work]
 
 
 def run(options: Options) -> None:
@@ -157,7 +162,8 @@ def run(options: Options) -> None:
     truth, score, share = np.array([row[2:5] for row in results]).T
     gap = (truth - score) / np.abs(truth)
     # No fit beats the truth, so only those that are over 2% behind it can be 2% behind a long one.
-    doubtful = [results[i] for i in np.flatnonzero(gap > 0.02)][: 0 if options.quick else N_LONG]
+    doubtful = sorted((results[i] for i in np.flatnonzero(gap > 0.02)), key=lambda row: row[6])
+    doubtful = doubtful[: 0 if options.quick else N_LONG]
     cases = [(row[0], trainer, 10 * row[5]) for row in doubtful for trainer in TRAINERS]
     best = np.reshape(options.stages(_longer, cases), (-1, len(TRAINERS))).max(
         axis=1, initial=-np.inf

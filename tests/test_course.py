@@ -10,9 +10,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skipqn import HFRBM, IPQNRBM, RBMClassifier
 from skipqn._estimators import preparation
+from skipqn._tables.source import Source
 from skipqn._training import balance, course, schedule
 from skipqn._training.dataset import observations
 from skipqn._training.loop import Loop
+from skipqn._training.probe import Probe
 
 SHARES = [0.6, 0.3, 0.1]
 
@@ -132,3 +134,38 @@ def test_automatic_sparsity_is_only_for_bits(visible, digits):
         for s in (None, "auto")
     )
     assert np.array_equal(plain, sparse) == (visible == "categorical")
+
+
+def test_heavy_missingness_does_not_talk_the_prior_down():
+    rng = np.random.default_rng(0)
+    full = np.rint(
+        rng.normal(size=(200, 2)) @ rng.normal(size=(2, 30)) + rng.normal(size=(200, 30))
+    )
+    X = np.where(rng.random(full.shape) < 0.7, np.nan, full)
+    guess = IPQNRBM(64, n_iter=1, random_state=0).fit(X).alpha_
+    assert IPQNRBM(64, n_iter=400, random_state=0).fit(X).alpha_ >= 0.999 * guess
+
+
+@pytest.mark.parametrize(("width", "n_hidden", "sums_visible"), [(400, 24, True), (64, 256, False)])
+def test_the_noisier_layer_is_summed_out(width, n_hidden, sums_visible, bits):
+    X = np.resize(bits[:500].T > 0, (width, 500)).T ^ (
+        np.random.default_rng(0).random((500, width)) < 0.1
+    )
+    model = IPQNRBM(n_hidden, n_iter=60, random_state=0)
+    *_, report = preparation.prepare_fit(model, X, Source.of(X), np.ones(500), 0.0).steps
+    assert report.state.sampler.sums_visible == sums_visible
+
+
+def test_a_fit_that_leaves_a_plateau_while_it_settles_explores_again(bits, monkeypatch):
+    change, calls = Probe.change, []
+
+    def leap_once(self, earlier, later):
+        calls.append(later.n_steps)
+        is_first_settling = len(calls) == 2
+        variance = 1e3 if is_first_settling else 0.0
+        return change(self, earlier, later)._replace(mean=-1e3, variance=variance)
+
+    monkeypatch.setattr(Probe, "change", leap_once)
+    model = IPQNRBM(24, random_state=0).fit(bits[:300])
+    assert calls[:2] == [132, 330]
+    assert model.converged_ and model.history_["n_steps"][-1] > 1000

@@ -42,6 +42,12 @@ def test_products_with_bits_match_dense_ones(n_rows, size, width, seed):
         assert_allclose(products.Factor(matrix).times(x, offset), expected, atol=1e-3)
     expected = x[:, :size].T.astype(float) @ (weights[:, None] * y)
     assert_allclose(products.weighted_product(x, weights, y, size), expected, atol=2e-3)
+    if size >= 8:
+        bits_last = products.weighted_product(y, weights, x[:, :size].copy(), width - 1)
+        assert_allclose(bits_last, expected.T[:-1], atol=2e-3)
+    rows, others = rng.integers(n_rows, size=20), rng.integers(size, size=(20, 3))
+    pairs = products.paired_products(y, rows, W, others)
+    assert_allclose(pairs, (y @ W.T)[rows[:, None], others], atol=1e-3)
 
 
 @pytest.mark.parametrize("stray", [0.5, -1, np.nan])
@@ -61,6 +67,7 @@ def test_segments_match_scipy(lengths, n_rows, seed):
     assert_allclose(segments.softmax(x), np.hstack([softmax(p, axis=1) for p in parts]), atol=1e-5)
     expected = np.column_stack([logsumexp(p, axis=1) for p in parts])
     assert_allclose(segments.logsumexp(x), expected, rtol=1e-5, atol=1e-5)
+    assert_allclose(bits.bit_means(x), expit(x.astype(float)), 1e-5, 1e-17)
     assert_allclose(bits.softplus_sums(x), np.logaddexp(0, x.astype(float)).sum(1), 1e-4, 1e-4)
 
 

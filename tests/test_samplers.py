@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.special import logsumexp
 
 from skipqn._arrays.namespace import Place
@@ -46,6 +47,25 @@ def sweep_drift(kind, seed, sampler, dtype=np.float32):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64], ids=["compiled", "portable"])
 def test_sweeps_do_not_drift(kind, sampler, dtype):
     assert sweep_drift(kind, 0, sampler, dtype) < LIMIT
+
+
+@kinds
+@pytest.mark.parametrize("sums_visible", [False, True])
+def test_either_reading_of_the_chains_gives_the_exact_mean(kind, sums_visible):
+    model, V, _ = brute.random_model(kind)
+    mean, covariance = brute.moments(brute.log_joint(model, V), brute.statistics(model, V))
+    start, sampler = exact_chains(model, V, 20_000, 0), Sampler(sums_visible=sums_visible)
+    moved, states = sampler.advance(model, start, 2, Random(model.place, 0))
+    assert drift(model, V, moved.v, moved.h) < LIMIT
+    assert (
+        np.abs(states.mean() - mean) <= LIMIT * np.sqrt(np.diag(covariance) / 20_000) + 1e-9
+    ).all()
+
+
+def test_normal_numbers_are_normal_and_independent():
+    x = Random(Place(), 0).normal((40_001, 5))
+    assert stats.kstest(x.ravel(), "norm").pvalue > 0.001
+    assert np.abs(np.corrcoef(x.T) - np.eye(5)).max() < 0.02
 
 
 def test_the_drift_check_catches_a_sampler_at_the_wrong_temperature(monkeypatch):

@@ -77,6 +77,21 @@ def test_a_stream_may_be_saved_and_reopened_between_its_chunks(kind):
     assert_as_good_as_fit(model, kind, loss=0.08)
 
 
+def test_a_stream_that_is_reopened_after_each_chunk_goes_on_learning(bits):
+    model, whole = rbm("binary", 32), rbm("binary", 32, n_iter=1).fit(bits[:1500])
+    for rows in np.split(np.arange(1500), 15):
+        model = reopened(feed(model, bits, [rows]))
+    assert_as_good(model, whole, bits[1500:], 0.05)
+
+
+def test_a_last_chunk_unlike_all_others_gets_more_steps(bits):
+    def steps(last):
+        model = feed(rbm("binary", 8), bits, np.split(np.arange(1200), 6))
+        return np.diff(model.partial_fit(last).history_["n_steps"][-2:])[0]
+
+    assert steps(1 - bits[1200:1400]) > 5 * steps(bits[1200:1400])
+
+
 def test_replayed_gaussian_columns_keep_their_grid_and_their_constants(bits):
     X, model = bits[:200], rbm("gaussian")
     for _ in range(4):

@@ -24,8 +24,9 @@ from . import attributes, saving
 from .fitted import FittedRBM
 from .monitor import Diverged, Monitor
 from .placement import on_its_device, read_source
-from .preparation import Run, Target, prepare_fit
+from .preparation import Run, prepare_fit
 from .stream import Chunk
+from .target import Target
 from .validation import check_parameters, check_weights
 
 _MAX_HISTORY, _KEPT_CHAINS = 1000, 256

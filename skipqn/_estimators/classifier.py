@@ -17,7 +17,7 @@ from .._tables.column import Column, is_missing
 from .._tables.labels import Labels
 from .fitted import unit_mean
 from .placement import read_source
-from .preparation import Target, with_column
+from .target import Target, with_column
 from .validation import POSITIVE, check_argument
 from .wrapper import Wrapper
 

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._arrays.namespace import Array, Place, to_numpy
+from .._arrays.namespace import Array, Place
 from .._arrays.random import Random
 from .._inference.enumeration import Enumeration
 from .._model.layer import Layer
 from .._model.rbm import RBM
 from .._tables import frames
 from .._tables.encoding import Encoding
-from .._tables.labels import Labels
 from .._tables.learning import learn_encoding
 from .._tables.source import Source, take_rows
 from .._training.course import MAX_STEPS, Course, Report
@@ -31,6 +30,7 @@ from .._training.supervision import Supervision
 from .._training.trainer import Trainer
 from . import attributes
 from .limits import check_model_size
+from .target import Target
 from .transfer import transferred
 from .validation import draw_seed
 
@@ -64,23 +64,6 @@ class Run:
     output: Place
 
 
-@dataclass(frozen=True)
-class Target:
-    """A classifier's labels, their code in each row or NaN, and their weight if it is given."""
-
-    labels: Labels
-    codes: np.ndarray
-    weight: float | None
-
-
-def with_column(X: Array, column: np.ndarray) -> Array:
-    """Append a column to numbers, on the host."""
-    dtype = np.result_type(X.dtype, np.float32) if isinstance(X.dtype, np.dtype) else float
-    if sparse.issparse(X):
-        return sparse.hstack([X, sparse.csr_array(column[:, None])], "csr", dtype)
-    return np.concatenate([to_numpy(X), column[:, None]], axis=1, dtype=dtype)
-
-
 def prepare_fit(
     estimator: Any,
     X: Any,
@@ -92,31 +75,18 @@ def prepare_fit(
     resumes = estimator.warm_start and estimator.__sklearn_is_fitted__()
     types = hidden_types_for(estimator, source, resumes=resumes)
     encoding = encoding_for(estimator, X, source, weights, estimator._encoding if resumes else None)
-    seed, hidden = (
-        estimator._seed if resumes else draw_seed(estimator.random_state),
-        attributes.hidden_layer(types),
+    seed = estimator._seed if resumes else draw_seed(estimator.random_state)
+    hidden, numbers = attributes.hidden_layer(types), encoding.read(source)
+    encoding, numbers = (
+        target.appended(encoding, numbers, weights) if target else (encoding, numbers)
     )
-    numbers, labels = encoding.read(source), None
-    if target:
-        encoding, numbers = (
-            encoding.with_labels(target.labels, float(weights.sum())),
-            with_column(numbers, target.codes),
-        )
-        labels = Supervision(
-            int(encoding.unit_of_column[-1]), ~np.isnan(target.codes), target.weight is None
-        )
     requested = requested_enumeration(estimator, encoding.layer, hidden)
     data = dataset(encoding, numbers, weights, workplace(estimator, source))
-    if target:
-        unlabelled = np.average(np.isnan(target.codes), weights=weights) / encoding.layer.n_units
-        data = replace(data, has_missing_features=data.missing_share > unlabelled * (1 + 1e-6))
-    problem, held_out = problem_for(
-        estimator, *_split(estimator, data, seed), hidden, requested, labels
-    )
+    data, labels = target.supervised(encoding, data, weights) if target else (data, None)
+    halves = _split(estimator, data, seed)
+    problem, held_out = problem_for(estimator, *halves, hidden, requested, labels)
     random = Random(problem.data.place, seed, 1, estimator._memory["n_steps"] if resumes else 0)
     state = first_state(estimator, problem, encoding, hidden, random, resumes=resumes)
-    if target and labels:
-        state = replace(state, label_weight=target.weight or labels.first_weight(problem.data))
     course = _course(estimator, problem, held_out, hidden, started)
     output = source.place if not target or source.place.xp is np else Place().double
     return Run(course.run(state, random), problem.data, held_out, encoding, types, seed, output)
@@ -273,7 +243,8 @@ def first_state(
     else:
         field = model.hidden_field(data.place.array(problem.summary.mean))
         h = hidden.draw(field + data.place.full((MIN_CHAINS, 1), 0.0), random)
-    return TrainingState.start(model, prior, h, random)
+    weight = problem.labels.first_weight(data) if problem.labels else 0.0
+    return replace(TrainingState.start(model, prior, h, random), label_weight=weight)
 
 
 def _course(

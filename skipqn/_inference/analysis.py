@@ -19,7 +19,7 @@ from .sampling import Population
 DEFAULT_TOLERANCE = 0.01
 # Bounds on one run's sweeps of single chains.
 _MIN_SWEEPS, _MAX_SWEEPS = 50_000, 10_000_000
-_BANK_CELLS, _MIN_BANK, _MAX_BANK = 2**21, 1024, 8192
+_BANK_CELLS, _MIN_BANK, _MAX_BANK = 2**20, 1024, 8192
 
 
 class Analysis:

@@ -25,7 +25,7 @@ from .enumeration import Enumeration
 from .sampler import Chains, Sampler
 
 # The work for a row, as states visited times the two layers' sizes, and its bounds in states.
-_ROW_WORK, _MIN_STATES, _MAX_STATES = 2**18, 256, 4096
+_ROW_WORK, _MIN_STATES, _MAX_STATES = 2**17, 128, 4096
 _BURN_IN, _SWEEPS = 4, 12
 # A bank that leaves a row this many effective states needs no help from chains.
 _AMPLE = 1000

@@ -51,12 +51,6 @@ class WeightedStates:
         weights = model.place.full(v.shape[0], 1 / v.shape[0]) if weights is None else weights
         return cls(model, v, field, model.hidden.mean(field), weights)
 
-    @classmethod
-    def of_hidden(cls, model: RBM, h: Array, field: Array) -> "WeightedStates":
-        """Take hidden states with equal weights, and the visible field that they give."""
-        weights = model.place.full(h.shape[0], 1 / h.shape[0])
-        return cls(model, h, field, model.visible.mean(field), weights, hidden_given=True)
-
     @property
     def v(self) -> Array:
         return self.other if self.hidden_given else self.given
@@ -87,6 +81,10 @@ class WeightedStates:
     def weighted_sum(self, factors: Array | float = 1.0) -> Array:
         """Return Σ weight * factor * E[T | state]."""
         return self._sum(self.v, self.h, self.weights * factors)
+
+    def mean(self) -> Array:
+        """Return these states' part of the mean of T."""
+        return self.weighted_sum()
 
     def along(self, direction: Array) -> tuple[Array, Array, Callable[[], Array]]:
         """Describe the scalar ⟨direction, T⟩, given each state.
@@ -120,6 +118,39 @@ class WeightedStates:
 
 
 @dataclass(frozen=True, eq=False)
+class HiddenDraws(WeightedStates):
+    """Hidden states of chains, with the visible layer summed out.
+
+    Attributes
+    ----------
+    excess : array of shape (n_states, n_hidden)
+        The states, less their means given the visible states before them. That is pure noise, and
+        in the hidden biases nothing would hold it back, so the mean leaves it out.
+    """
+
+    excess: Array = None
+
+    @classmethod
+    def after(
+        cls, model: RBM, h: Array, hidden_field: Array, visible_field: Array
+    ) -> "HiddenDraws":
+        """Take states that were drawn at `hidden_field`, and that give `visible_field`."""
+        weights, mean = (
+            model.place.full(h.shape[0], 1 / h.shape[0]),
+            model.visible.mean(visible_field),
+        )
+        return cls(
+            model, h, visible_field, mean, weights, True, h - model.hidden.mean(hidden_field)
+        )
+
+    def mean(self) -> Array:
+        weights, n = self.weights, self.model.visible.n_linked
+        products, v = weighted_product(self.v, weights, self.h, n), weights @ self.v
+        products -= v[:n, None] * (noise := weights @ self.excess)
+        return self.model.gather(products, v, weights @ self.h - noise)
+
+
+@dataclass(frozen=True, eq=False)
 class Ensemble:
     """Blocks of states that stand for a model's distribution. Their weights sum to 1."""
 
@@ -127,7 +158,7 @@ class Ensemble:
 
     @cached_property
     def mean(self) -> Array:
-        return total(block.weighted_sum() for block in self.blocks)
+        return total(block.mean() for block in self.blocks)
 
     def fisher(self, direction: Array) -> tuple[Array, Callable[[], Array]]:
         """Return ⟨D, F D⟩ and a function that computes F D, where F = Cov(T) and D = direction.

@@ -7,7 +7,7 @@ from .._arrays.functions import as_type_of, cycle
 from .._arrays.namespace import Array, namespace
 from .._arrays.random import Random
 from .._model.rbm import RBM
-from .ensemble import WeightedStates
+from .ensemble import HiddenDraws, WeightedStates
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,11 +84,11 @@ class Sampler:
             chains, _, field = self.run(model, chains, n_sweeps, random)
             return chains, WeightedStates.of(model, chains.v, field=field)
         for _ in range(n_sweeps):
-            before = self._move_hidden(model, chains, random)[0]
+            before, cause = self._move_hidden(model, chains, random)
             chains = self.move_visible(
                 model, before, field := model.visible_field(before.h), random
             )
-        return chains, WeightedStates.of_hidden(model, before.h, field)
+        return chains, HiddenDraws.after(model, before.h, cause, field)
 
     def _move_hidden(self, model: RBM, chains: Chains, random: Random) -> tuple[Chains, Array]:
         field, hidden = model.hidden_field(chains.v), model.hidden

@@ -71,8 +71,8 @@ class Levels:
         tail_weights = 1 + np.array([w[: kept.start].sum(), w[kept.stop :].sum()])
         x, w = x[kept], w[kept]
         is_whole = bool((x == np.rint(x)).all() and np.abs(x).max() < 2**50)
-        n, gaps = w.sum(), _wide_gaps(x)
         atom_weights, is_alone = _atoms(x, w, is_whole, max_levels)
+        n, gaps = w.sum(), _wide_gaps(x, np.where(is_alone[1:] != is_alone[:-1], 1, 4))
         rest = np.where(is_alone, 0, w)
         n_levels = min(max(max_levels - is_alone.sum(), max_levels // 2), 1.5 * rest.sum() ** 0.5)
         is_edge = _breaks(rest, n_levels) | is_alone[1:] | is_alone[:-1]
@@ -188,13 +188,13 @@ def _breaks(w: np.ndarray, n_parts: float) -> np.ndarray:
     return np.diff(np.floor(ndtr(ndtri(rank) / _TAIL_FOCUS) * max(1, int(n_parts)))) > 0
 
 
-def _wide_gaps(x: np.ndarray) -> np.ndarray:
-    """Mark the gaps that are much wider than the five values on either side."""
+def _wide_gaps(x: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """Mark the gaps that are so many times wider than the five values on either side."""
     if len(x) < 12:
         return np.zeros(len(x) - 1, bool)
     padded = np.pad(x, 5, "edge")
     spans = padded[5:] - padded[:-5]
-    return np.diff(x) / 4 > np.maximum(spans[: len(x) - 1], spans[6:])
+    return np.diff(x) / factors > np.maximum(spans[: len(x) - 1], spans[6:])
 
 
 def _atoms(

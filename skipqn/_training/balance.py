@@ -22,8 +22,9 @@ from .schedule import Budget
 from .state import TrainingState
 
 _ROWS, _MAX_CELLS, _ROW_STARTS, _CHAIN_STARTS = 4096, 2**21, 320, 64
-_FIRST_STEPS, _MAX_ROUNDS, _SUSPECTS = 24, 8, 24
+_FIRST_STEPS, _MAX_ROUNDS, _SUSPECTS = 24, 16, 24
 # Nats of KL divergence between the shares: too little to mend, and too little to check again.
+# The second grows with the rounds, since measurements that never get below it are noise.
 _NEGLIGIBLE, _SMALL, _NOISE = 0.0005, 0.01, 0.002
 
 
@@ -41,7 +42,7 @@ def balanced(loop: Loop, state: TrainingState, max_sweeps: float, budget: Budget
     place, n_chains, n_steps = model.place, N_CHAINS, _FIRST_STEPS
     suspects: list[Array] = []  # states of regions that were too heavy, which must be found again
     best, least = state, np.inf  # of the models that were measured
-    for _ in range(_MAX_ROUNDS):
+    for n_rounds in range(1, _MAX_ROUNDS + 1):
         begun = budget.elapsed()
         part = data.head(min(_ROWS, max(256, _MAX_CELLS // model.visible.size)))
         v = next(draw_states(data, [part], model, state.chains[:BANK_SIZE].h, random)).v
@@ -79,7 +80,7 @@ def balanced(loop: Loop, state: TrainingState, max_sweeps: float, budget: Budget
         suspects.append(ends.h)
         model = _mended(loop, state, regions, regions.chains + ascent.ends, wanted, -excess)
         state = replace(state, model=model, average=model)
-        if divergence < _SMALL or not budget.allows(1, since=begun):
+        if divergence < n_rounds * _SMALL or not budget.allows(1, since=begun):
             break
     return state
 

@@ -1,7 +1,7 @@
 """The course of a fit: explore while it gains, settle, and check the result."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 
 from .._arrays.random import Random
@@ -16,6 +16,8 @@ from .state import TrainingState
 
 # With n_iter="auto", a fit explores for at most HOLD of these steps.
 MAX_STEPS = 10_000
+# A fit that has settled within this share of its bound may explore again.
+_SHORT_SHARE = 0.15
 _HELD_SHARE, _MAX_HELD = 0.15, 4096
 # The share of the training's work that the final check may take. A round of it costs about so many
 # steps, so a fit of a set length is checked only if that share covers one.
@@ -64,41 +66,57 @@ class Course:
     def run(self, state: TrainingState, random: Random) -> Iterator[Report]:
         """Take steps, and report after each."""
         problem, held = self._while_exploring(random)
-        loop, budget = Loop(problem, random), self.budget
-        state = state.with_prior(n_rows=problem.data.total)
         guess = state.prior.alpha if self.tunes_alpha and held else None
         labels = problem.labels.probe(problem.data, held) if problem.labels and held else None
         checks = Review(Probe(problem, held or problem.data), guess, labels)
         report = Report(state, 0.0, 0, 0.0)
-        while report.progress < HOLD:
-            report = self._step(loop, report, budget)
-            if checks.is_due(report.state) and report.progress < 1:
-                report = replace(report, state=checks.run(loop, report.state))
-            report = replace(report, converged=report.state.n_steps >= checks.last_step)
-            if report.converged and self.ends_itself:
-                budget = replace(budget, n_steps=math.ceil(report.state.n_steps / HOLD))
+        while True:
+            loop = Loop(problem, random)
+            report, budget = yield from self._explore(loop, report, checks)
+            if is_checked := self._deserves_check(report.state):
+                budget = replace(budget, max_time=(1 - _CHECK_SHARE) * budget.max_time)
+            loop = loop if problem is self.problem else Loop(self.problem, random)
+            report = yield from self._settle(loop, report, budget)
+            state = report.state
+            may_go_on = self.ends_itself and state.n_steps < _SHORT_SHARE * self.budget.n_steps
+            if not (may_go_on and checks.reopen_if_moved(state)):
                 break
-            if report.progress < 1:
-                yield report
-        if problem is not self.problem:
-            loop = Loop(self.problem, random)
-            report = replace(report, state=report.state.with_prior(n_rows=self.problem.data.total))
-        is_checked = self._deserves_check(report.state)
-        if is_checked:
-            budget = replace(budget, max_time=(1 - _CHECK_SHARE) * budget.max_time)
-        while report.progress < 1:
-            report = self._step(loop, report, budget)
-            if report.state.is_stationary and self.ends_itself:
-                report = replace(report, progress=1.0, converged=True)
-            if report.progress < 1:
-                yield report
-        state = report.state
+            report = replace(report, progress=0.0, converged=False)
         if self.problem.enumeration is not None:
             state = replace(state, chains=loop.exact_chains(state.average))
         elif is_checked:
             max_sweeps = _CHECK_SHARE * state.n_steps * len(state.chains) * (2 + state.n_sweeps)
             state = balanced(loop, state, max_sweeps, self.budget)
         yield replace(report, state=state)
+
+    def _explore(
+        self, loop: Loop, report: Report, checks: Review
+    ) -> Generator[Report, None, tuple[Report, Budget]]:
+        """Take steps at full length. Return the last report, and the budget for the whole fit."""
+        report = replace(report, state=report.state.with_prior(n_rows=loop.problem.data.total))
+        while report.progress < HOLD:
+            report = self._step(loop, report, self.budget)
+            if checks.is_due(report.state) and report.progress < 1:
+                report = replace(report, state=checks.run(loop, report.state))
+            report = replace(report, converged=report.state.n_steps >= checks.last_step)
+            if report.progress < 1:
+                yield report
+            if report.converged and self.ends_itself:
+                return report, replace(self.budget, n_steps=math.ceil(report.state.n_steps / HOLD))
+        return report, self.budget
+
+    def _settle(
+        self, loop: Loop, report: Report, budget: Budget
+    ) -> Generator[Report, None, Report]:
+        """Take ever shorter steps. Return the last report, which is not yielded."""
+        report = replace(report, state=report.state.with_prior(n_rows=loop.problem.data.total))
+        while report.progress < 1:
+            report = self._step(loop, report, budget)
+            if report.state.is_stationary and self.ends_itself:
+                report = replace(report, progress=1.0, converged=True)
+            if report.progress < 1:
+                yield report
+        return report
 
     def _while_exploring(self, random: Random) -> tuple[Problem, Dataset | None]:
         data = self.problem.data

@@ -17,7 +17,7 @@ from .._model.layer import Layer
 _GRID = 2.0**14
 _MAX_CACHED_CELLS, _PART_CELLS = 2**23, 2**23
 _MAX_PASS = 10**6
-_SCANT_SHARE, _SCANT_CELLS = 0.85, 100
+_SCANT_SHARE, _SCANT_CELLS = 0.8, 50
 
 Reader = Callable[[np.ndarray | Array], Array]
 """Maps row numbers to a value for each visible unit, or NaN. The result may be sparse."""

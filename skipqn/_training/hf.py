@@ -35,6 +35,9 @@ class HF(Trainer):
     max_cg_iter: int | None
     tol: float
 
+    # The Hessian is a small difference between chains and rows, so both must be read alike.
+    may_sum_visible = False
+
     def noisy_step(self, state: TrainingState, step: NoisyStep) -> TrainingState:
         state, ensemble = step.expect(state)
         model, (newton, damping) = state.model, self._solve(state, step, ensemble, 1)

@@ -28,7 +28,7 @@ from .trainer import NoisyStep
 
 # An observed cell takes about as much work as this many cells of a dense row.
 _CELL_WORK = 10
-_KEPT_ROWS, _FIRST_STEPS = 256, 80
+_KEPT_ROWS = 256
 # The damping of a column that no row has, in units of α. The pseudo-cells add to its curvature.
 _FLOOR = 16.0
 
@@ -77,6 +77,10 @@ class OwnColumnsProblem(Problem):
         return min(1.0, _CELL_WORK * (1 - self.data.missing_share))
 
     @property
+    def drawn_share(self) -> float:
+        return 0.0
+
+    @property
     def least_loss(self) -> float:
         """A contrast has no level, and twice the variance, so a cell counts as two nats."""
         return max(0.5, 2 * (1 - self.data.missing_share) * self.data.visible.n_units)
@@ -111,6 +115,5 @@ class OwnColumnsProblem(Problem):
         h = model.hidden.draw(model.hidden_field(v := rows.observed(random)), random)
         return [v, rows.reconstructed(model, h, random)]
 
-    def quick_log_z(self, state: TrainingState, random: Random) -> LogPartition | None:
-        """The terms hold no Z. Before the units have come apart, they are not worth comparing."""
-        return LogPartition(0.0, 0.0, "exact", 0.0, 0.0) if state.n_steps >= _FIRST_STEPS else None
+    def quick_log_z(self, state: TrainingState, random: Random) -> LogPartition:
+        return LogPartition(0.0, 0.0, "exact", 0.0, 0.0)

@@ -91,10 +91,13 @@ class Probe:
             )
         scale = _LATER_GROWTH * state.prior.n_rows / (float(inner(pull, direction)) + 1e-30)
         alpha = _combined(state.prior.alpha, guess, scale * gap, scale * variance**0.5)
+        # Missing cells are drawn from the model, so they confirm whatever it has made up. That
+        # hides part of the gap, and a lower α would hide more.
+        least = guess * min(1.0, 2 * problem.drawn_share)
         # Weights that are drawn from the prior have α ⟨∇penalty, w⟩ = their number. The data has
         # made these ones larger than that, if the bound is the lesser.
         n_weights = math.prod(model.coefficients.shape) * data.total / data.effective_size
-        return min(alpha, n_weights / (float(inner(pull, model.theta)) + 1e-30))
+        return min(max(least, alpha), n_weights / (float(inner(pull, model.theta)) + 1e-30))
 
 
 def _signed_sum(terms: list[Array], measure: Callable[[Array], Array]) -> np.ndarray:

@@ -61,6 +61,11 @@ class Problem:
         return 1.0
 
     @property
+    def drawn_share(self) -> float:
+        """The share of the cells that a step draws from the model."""
+        return self.data.missing_share
+
+    @property
     def least_loss(self) -> float:
         """A density can be near 0 however good it is, so each real-valued unit counts as a nat."""
         return 0.5 if self.data.visible.counts is not None else self.data.visible.n_units

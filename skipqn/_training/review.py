@@ -11,14 +11,18 @@ from .state import TrainingState
 from .supervision import LabelProbe
 from .tuning import with_tuned_chains
 
-_FIRST_REVIEW, _SPACING, _MIN_STEPS = 32, 1.6, 80
+_FIRST_REVIEW, _SPACING, _MIN_STEPS = 32, 1.6, 128
 # A fit earns _PATIENCE steps if twice its steps would gain this share of the log-likelihood.
-_GAIN, _PATIENCE = 0.04, 600
+# A small gain earns more than its proportion, since it may be the end of a plateau.
+_GAIN, _PATIENCE = 0.055, 600
 # It earns as many if, between reviews, it moved by a KL divergence of this share. Much of that is
-# noise, which more steps only average out, so the steps grow as a small power of it.
-_MOVEMENT, _MOVEMENT_POWER = 0.0085, 0.2
+# noise, which more steps only average out, so the steps grow as a small power of it, up to a bound.
+_MOVEMENT, _MOVEMENT_POWER, _MOST_MOVEMENT = 0.0085, 0.2, 0.035
 # After this many passes, a movement of this share is within the noise of the rows themselves.
+# But that noise is at most half a nat for each parameter, shared among the rows.
 _MANY_PASSES, _IDLE_MOVEMENT = 50, 0.035
+# To move so many times as far as that bound, and as at the last review, is to leave a plateau.
+_LEAP = 3
 
 
 class _Point(NamedTuple):
@@ -41,7 +45,7 @@ class Review:
         self._labels = labels
         self._probe, self._guess, self._next = probe, guess, float(_FIRST_REVIEW)
         self._last: _Point | None = None
-        self._earned, self._fall = math.inf, 0.0
+        self._earned, self._fall, self._leap = math.inf, 0.0, math.inf
 
     def is_due(self, state: TrainingState) -> bool:
         return state.n_steps >= self._next
@@ -61,21 +65,34 @@ class Review:
             self._last = point
         if self._guess is not None:
             state = state.with_prior(alpha=self._probe.best_alpha(state, self._guess, self._labels))
-        if self._labels and loop.problem.labels:
-            state = self._labels.revised(state, tunes_weight=loop.problem.labels.tunes_weight)
+        if self._labels:
+            state = self._labels.revised(state)
         return with_tuned_chains(loop.problem, state, loop.random)
+
+    def reopen_if_moved(self, settled: TrainingState) -> bool:
+        """Start reviewing afresh, if settling has carried the model off a plateau."""
+        if self._last is None or settled.is_stationary:
+            return False
+        if not self._probe.change(self._last.state, settled).variance / 2 > self._leap:
+            return False
+        self._next, self._last, self._earned, self._leap = settled.n_steps, None, math.inf, math.inf
+        return True
 
     def _steps_earned(self, earlier: _Point, later: _Point, problem: Problem) -> float:
         """Return how long to explore, from the change in the held-out rows' scores."""
         change = self._probe.change(earlier.state, later.state)
         scale = max(abs(change.level - later.log_z.value), problem.least_loss)
+        self._leap = _LEAP * max(_MOST_MOVEMENT * scale, change.variance / 2)
         errors = earlier.log_z.standard_error, later.log_z.standard_error
         # Recovering from a fall, as when a stray mode has come and gone, is no gain.
         rise = change.mean - later.log_z.value + earlier.log_z.value - self._fall
         self._fall = max(0.0, -rise)
         rise -= math.hypot(*errors, math.sqrt(change.variance / self._probe.n_rows))
         gain = max(0.0, rise) / math.log2(_SPACING) / scale / _GAIN
-        passes = later.state.rows_drawn / problem.data.effective_size
-        idle = _IDLE_MOVEMENT * min(1.0, passes / _MANY_PASSES) ** 2
-        movement = max(0.0, change.variance / 2 / scale - idle) / _MOVEMENT
-        return _PATIENCE * max(gain, gain**0.5, movement**_MOVEMENT_POWER)
+        n_rows, n_parameters = problem.data.effective_size, later.state.model.theta.shape[0]
+        idle = min(_IDLE_MOVEMENT, n_parameters / (2 * n_rows * scale))
+        idle *= min(1.0, later.state.rows_drawn / n_rows / _MANY_PASSES) ** 2
+        # Drawn cells show the movement of pairs that no row has.
+        movement = change.variance / 2 / scale * (1 - problem.drawn_share) ** 2
+        movement = min(_MOST_MOVEMENT, max(0.0, movement - idle)) / _MOVEMENT
+        return _PATIENCE * max(gain, gain ** (1 / 3), movement**_MOVEMENT_POWER)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 # Steps keep their length for this share of a fit, and then shrink linearly to this share of it.
 HOLD, _FINAL_PACE = 0.4, 0.03
 _STREAM_BATCH = 48
-_FIRST_BATCH, _GROWTH, _MAX_BATCH, _MAX_BATCH_CELLS = 256, 0.5, 4096, 2**23
+_FIRST_BATCH, _GROWTH, _MAX_BATCH, _MAX_BATCH_CELLS = 256, 0.4, 4096, 2**23
 
 
 @dataclass(frozen=True)

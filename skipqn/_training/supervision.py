@@ -28,11 +28,11 @@ _ROWS, _MAX_CELLS = 4096, 2**22
 
 @dataclass(frozen=True, eq=False)
 class Supervision:
-    """Which visible unit is the label, and which rows of the input have one."""
+    """Which visible unit is the label, which rows of the input have one, and any fixed weight."""
 
     unit: int
     is_labelled: np.ndarray
-    tunes_weight: bool
+    weight: float | None
 
     def rows_of(self, data: Dataset) -> Dataset | None:
         counts = data.counts * self.is_labelled[data.index]
@@ -41,20 +41,18 @@ class Supervision:
     def probe(self, trained: Dataset, held: Dataset) -> "LabelProbe | None":
         seen, unseen = self.rows_of(trained), self.rows_of(held)
         return (
-            LabelProbe(self.unit, seen, unseen, self.first_weight(trained))
-            if seen and unseen
-            else None
+            LabelProbe(self, seen, unseen, self.first_weight(trained)) if seen and unseen else None
         )
 
     def first_weight(self, data: Dataset) -> float:
-        """Return 1 if all rows have labels.
+        """Return the fixed weight, or 1 if all rows have labels.
 
         Else a few labels get less, since they would be learned by heart. Many get more, to hold
         out against the labels that the model draws for the other rows.
         """
         share = data.counts @ self.is_labelled[data.index] / data.total
         ampleness = min(1.0, share * data.effective_size / _AMPLE_LABELS)
-        return max(math.sqrt(share), ampleness**2 / math.sqrt(share))
+        return self.weight or max(math.sqrt(share), ampleness**2 / math.sqrt(share))
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,10 +131,12 @@ class Contrast:
 class LabelProbe:
     """Labelled rows that the fit trains on, and others that it holds out."""
 
-    def __init__(self, unit: int, trained: Dataset, held: Dataset, first_weight: float) -> None:
+    def __init__(
+        self, labels: Supervision, trained: Dataset, held: Dataset, first_weight: float
+    ) -> None:
         # A score that has levelled off falls by chance half the time, which must not add up.
-        self._least_weight = first_weight / _CHANGE
-        self._unit, self._trained, self._held = unit, trained, replace(held, is_whole=True)
+        self._least_weight, self._tunes_weight = first_weight / _CHANGE, labels.weight is None
+        self._unit, self._trained, self._held = labels.unit, trained, replace(held, is_whole=True)
         self._size = min(_ROWS, max(64, _MAX_CELLS // held.visible.size))
         self._last_scores: np.ndarray | None = None
 
@@ -167,7 +167,7 @@ class LabelProbe:
             )
         return slopes[0][0] - slopes[1][0], slopes[1][1]
 
-    def revised(self, state: TrainingState, *, tunes_weight: bool) -> TrainingState:
+    def revised(self, state: TrainingState) -> TrainingState:
         """Calibrate the labels' probabilities, and move their weight.
 
         It rises while the held-out labels' score plainly does, and falls when that does.
@@ -182,7 +182,7 @@ class LabelProbe:
         weights = min(self._held.effective_size, self._size) * to_numpy(rows.weights)
         best = minimize_scalar(lambda t: t * t / 2 - weights @ scores(t), bounds=(-1, 3)).x
         last, self._last_scores, weight = self._last_scores, scores(best), state.label_weight
-        if last is not None and tunes_weight:
+        if last is not None and self._tunes_weight:
             gain, variance = self._mean(self._held, rows, self._last_scores - last)
             z = gain / math.sqrt(variance + 1e-30)
             weight *= _CHANGE ** ((z > _PLAIN_GAIN) - (z < _PLAIN_LOSS))

@@ -133,6 +133,7 @@ class Trainer(ABC):
     n_sweeps: int | None
 
     is_second_order = True
+    may_sum_visible = True
 
     @property
     def averages(self) -> bool:

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 from .._arrays.functions import inner
 from .._arrays.random import Random
-from .._inference.ensemble import WeightedStates
-from .._inference.sampler import Chains, choose_sampler
+from .._inference.sampler import Chains, Sampler, choose_sampler
 from .._inference.sampling import similarity
 from .preconditioner import HIDDEN_DAMPING, Kronecker
 from .problem import Problem
@@ -27,22 +26,26 @@ def with_tuned_chains(problem: Problem, state: TrainingState, random: Random) ->
     memory = similarity(model.hidden_mean(chains.v), model.hidden_mean(later.v))
     # On an accelerator, sweeps are a small part of a step.
     n_more = sum(memory > level or model.place.is_accelerator for level in _MEMORIES)
-    sampler = replace(sampler, sums_visible=_is_visible_noisier(problem, state, later))
+    sampler = replace(sampler, sums_visible=_is_visible_noisier(problem, state, later, random))
     return replace(state, sampler=sampler, n_sweeps=1 + n_more)
 
 
-def _is_visible_noisier(problem: Problem, state: TrainingState, chains: Chains) -> bool:
+def _is_visible_noisier(
+    problem: Problem, state: TrainingState, chains: Chains, random: Random
+) -> bool:
     """Compare the gradient's noise from each layer's states, by the gap between two halves."""
     model = state.model
-    if state.moments is None:
+    if state.moments is None or not problem.trainer.may_sum_visible:
         return state.sampler.sums_visible
     whiten = Kronecker.whitening(
         model, state.moments, (problem.damping(state.prior), HIDDEN_DAMPING)
     )
-    signs = 1 - 2 * model.place.array(model.place.arange(0, len(chains)) % 2)
-    of_visible = WeightedStates.of(model, chains.v).weighted_sum(signs)
-    of_hidden = WeightedStates.of_hidden(
-        model, chains.h, model.visible_field(chains.h)
-    ).weighted_sum(signs)
-    noises = [float(inner(gap, whiten(gap))) for gap in (of_visible, of_hidden)]
+    half, gaps = len(chains) // 2, []
+    for sums_visible in False, True:
+        sampler = Sampler(sums_visible=sums_visible)
+        first, second = (
+            sampler.advance(model, c, 1, random)[1] for c in (chains[:half], chains[half:])
+        )
+        gaps.append(first.mean() - second.mean())
+    noises = [float(inner(gap, whiten(gap))) for gap in gaps]
     return noises[0] > _WORTHWHILE * noises[1]
