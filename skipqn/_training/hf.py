@@ -11,7 +11,7 @@ from .search import backtrack
 from .state import TrainingState
 from .trainer import DAMPING, ExactStep, NoisyStep, Step, Trainer
 
-_MAX_DAMPING, _EXACT_CG_ITER, _RELAXATION = 1e3, 20, 1.5
+_MAX_DAMPING, _EXACT_CG_ITER, _RELAXATION, _AMPLE_ROWS = 1e3, 20, 1.5, 64
 
 
 def likelihood_hessian(fisher: cg.Curvature, rows: list[WeightedStates]) -> cg.Curvature:
@@ -41,7 +41,9 @@ class HF(Trainer):
     def noisy_step(self, state: TrainingState, step: NoisyStep) -> TrainingState:
         state, ensemble = step.expect(state)
         model, (newton, damping) = state.model, self._solve(state, step, ensemble, 1)
-        length = step.trusted_length(model, newton, _RELAXATION)
+        # The Hessian of a few rows is too rough to step past its optimum.
+        is_ample = step.data.blocks[0].weights.shape[0] >= _AMPLE_ROWS
+        length = step.trusted_length(model, newton, _RELAXATION if is_ample else 1.0)
         moved = model.moved(length * newton.step)
         rise = total(
             inner(b.weights, b.log_marginal(moved) - b.log_marginal(model))

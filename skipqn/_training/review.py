@@ -69,13 +69,18 @@ class Review:
             state = self._labels.revised(state)
         return with_tuned_chains(loop.problem, state, loop.random)
 
-    def reopen_if_moved(self, settled: TrainingState) -> bool:
-        """Start reviewing afresh, if settling has carried the model off a plateau."""
+    def reopen_if_moved(self, settled: TrainingState, trained: Probe) -> bool:
+        """Start reviewing afresh, if settling has carried the model off a plateau.
+
+        That shows on rows that it has always `trained` on. The others are new to it, and it needs
+        some steps to forget them again.
+        """
         if self._last is None or settled.is_stationary:
             return False
-        if not self._probe.change(self._last.state, settled).variance / 2 > self._leap:
+        if not trained.change(self._last.state, settled).variance / 2 > self._leap:
             return False
-        self._next, self._last, self._earned, self._leap = settled.n_steps, None, math.inf, math.inf
+        self._next, self._last = settled.n_steps * _SPACING**0.5, None
+        self._earned, self._fall, self._leap = math.inf, 0.0, math.inf
         return True
 
     def _steps_earned(self, earlier: _Point, later: _Point, problem: Problem) -> float:

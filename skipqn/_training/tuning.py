@@ -15,6 +15,8 @@ _CHAINS = 256
 _MEMORIES = 0.3, 0.7
 # Summing out the visible layer takes longer, so it must cut the noise by this factor.
 _WORTHWHILE = 1.15
+# In smaller batches the rows make most of the noise, and quieter chains would let steps follow it.
+_LEAST_BATCH = 100
 
 
 def with_tuned_chains(problem: Problem, state: TrainingState, random: Random) -> TrainingState:
@@ -37,6 +39,8 @@ def _is_visible_noisier(
     model = state.model
     if state.moments is None or not problem.trainer.may_sum_visible:
         return state.sampler.sums_visible
+    if state.rows_drawn < _LEAST_BATCH * state.n_steps:
+        return False
     whiten = Kronecker.whitening(
         model, state.moments, (problem.damping(state.prior), HIDDEN_DAMPING)
     )
