@@ -20,6 +20,8 @@ SETTINGS = {"ww": {"visible": "categorical"}, "words": {"n_components": 128}}
 RACES = ["bbc", "cr52", "caltech101_silhouettes", "ww", "mnist", "words"]
 # Our fits get these shares of the time that the release's default fit took, until one matches it.
 SHARES = [0.1, 0.2, 0.33, 0.5, 1.0]
+# Scores that are this close cannot be told apart.
+LOG_Z_ERROR = 0.1
 INPUTS = {
     "small": (200, 20, 16, False),
     "large": (20_000, 200, 64, False),
@@ -76,9 +78,9 @@ def races(options: Options) -> None:
         (seconds, score, *_), curve = options.stage(_fit, name, True, None), []
         for share in SHARES:
             curve.append(options.stage(_fit, name, False, round(share * seconds, 1)))
-            if curve[-1][1] >= score:
+            if curve[-1][1] >= score - LOG_Z_ERROR:
                 break
-        needed = seconds_to_reach(np.array(curve), score)
+        needed = seconds_to_reach(np.array(curve), score - LOG_Z_ERROR)
         ratio = (
             f"{'≥ ' * (len(curve) == 1)}{seconds / needed:.1f}"
             if needed < np.inf

@@ -57,6 +57,19 @@ def _wide(options: Options) -> list:
     return ["one pass with 64 units, sparse 10,000 x 100,000", f"{seconds:.0f} s, {memory:.1f} GB"]
 
 
+def _ratings(options: Options) -> list:
+    rng, times = np.random.default_rng(0), []
+    shape = 2000 if options.quick else 20_000, 1000
+    stars = np.rint(3 + rng.normal(size=(shape[0], 2)) @ rng.normal(size=(2, shape[1])) / 2).clip(
+        1, 5
+    )
+    for share in 0.1, 0.01:
+        X = np.where(rng.random(shape) < share, stars, np.nan)
+        times.append(timed(IPQNRBM(64, n_iter=20).fit, X)[1])
+    label = "20 passes with 64 units, {:,} x {:,} ratings, 10% and 1% observed".format(*shape)
+    return [label, "{:.1f} s and {:.1f} s".format(*times)]
+
+
 def _threads(options: Options, name: str, n_components: int) -> list:
     settings = {"n_components": n_components, "n_iter": 1 if options.quick else 4}
     one, two = (
@@ -70,6 +83,7 @@ def _threads(options: Options, name: str, n_components: int) -> list:
 
 def run(options: Options) -> None:
     rows = options.stage(_sizes) + ([] if options.quick else [options.stage(_wide)])
+    rows.append(options.stage(_ratings))
     rows += [
         options.stage(_threads, *case) for case in (("cr52", 256), ("mnist", 256), ("mnist", 1000))
     ]

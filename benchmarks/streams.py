@@ -1,5 +1,6 @@
 """`partial_fit` against `fit`, over as many passes."""
 
+import pickle
 import warnings
 
 import numpy as np
@@ -29,11 +30,12 @@ def _row(options: Options, name: str, n_passes: int) -> list:
         np.split(rng.permutation(size), uneven),
     ]
     scores = [IPQNRBM(64, n_iter=n_passes, random_state=0).fit(train).score(test)]
-    for chunks in orders:
+    for chunks, reopens in zip([*orders, *orders[:2]], 3 * [False] + 2 * [True], strict=True):
         model = IPQNRBM(64, random_state=0)
         with warnings.catch_warnings(action="ignore"):
             for rows in n_passes * chunks:
                 model.partial_fit(_safe_indexing(train, rows))
+                model = pickle.loads(pickle.dumps(model)) if reopens else model
         scores.append(model.score(test))
     return [name, n_passes, *scores]
 
@@ -42,6 +44,15 @@ def run(options: Options) -> None:
     rows = options.stages(_row, [(name, n) for name in options.chosen(SETS, 2) for n in (1, 3)])
     options.table(
         "streams",
-        ["Data", "Passes", "fit", "Shuffled chunks", "Sorted chunks", "Uneven chunks"],
+        [
+            "Data",
+            "Passes",
+            "fit",
+            "Shuffled",
+            "Sorted",
+            "Uneven",
+            "Shuffled, reopened",
+            "Sorted, reopened",
+        ],
         rows,
     )
