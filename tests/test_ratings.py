@@ -114,3 +114,19 @@ def test_a_step_computes_fields_only_at_observed_cells(monkeypatch):
     monkeypatch.setattr("skipqn._training.cells.paired_products", counted)
     IPQNRBM(8, n_iter=5, batch_size=None, random_state=0).fit(X)
     assert sizes == 5 * [np.isfinite(X).sum()]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"expectation": "exact"},
+        {"visible": "gaussian"},
+        {"visible": "categorical"},
+        {"hidden": "relu"},
+        {"early_stopping": True},
+    ],
+    ids=str,
+)
+def test_ratings_suit_other_settings(settings):
+    full, X = ratings()
+    assert relative_error(IPQNRBM(8, n_iter=30, random_state=0, **settings).fit(X), full, X) < 0.75

@@ -100,8 +100,13 @@ def trainer_for(estimator: Any, visible: Layer) -> Trainer:
     return trainer
 
 
-def kind_of_problem(data: Dataset) -> type[Problem]:
-    return OwnColumnsProblem if data.is_scant else Problem
+def new_problem(
+    trainer: Trainer, data: Dataset, summary: Summary, enumeration: Enumeration | None, *rest: Any
+) -> Problem:
+    """Return the kind of problem that suits the data. `rest` are its further fields."""
+    if data.is_scant:  # each row has its own model, so there is no one model to enumerate
+        return OwnColumnsProblem(trainer, data, summary, None, *rest)
+    return Problem(trainer, data, summary, enumeration, *rest)
 
 
 def problem_for(
@@ -117,7 +122,7 @@ def problem_for(
         requested or cheap_enumeration(estimator, data, hidden, len(data.index)),
     )
     whole_set = _takes_whole(estimator, trainer, data, None if labels else enumeration)
-    problem = kind_of_problem(data)(trainer, data, Summary.of(data), enumeration, whole_set, labels)
+    problem = new_problem(trainer, data, Summary.of(data), enumeration, whole_set, labels)
     if not problem.is_deterministic:
         return problem, held_out
     double = data.place.double  # a line search must see small differences
@@ -195,9 +200,7 @@ def cheap_enumeration(
     states = Enumeration(data.visible, hidden)
     may_choose = estimator.expectation == "auto" and estimator._trainer().is_second_order
     is_cheap = states.n_cells <= _AUTO_EXACT_CELLS and not data.place.is_accelerator
-    is_few = (
-        is_cheap and not data.is_scant and states.n_states <= _AUTO_STATES_PER_ROW * max(n_rows, 32)
-    )
+    is_few = is_cheap and states.n_states <= _AUTO_STATES_PER_ROW * max(n_rows, 32)
     return states if may_choose and is_few else None
 
 

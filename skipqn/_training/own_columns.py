@@ -69,10 +69,6 @@ class OwnColumnsProblem(Problem):
         return False
 
     @property
-    def is_deterministic(self) -> bool:
-        return False
-
-    @property
     def row_share(self) -> float:
         return min(1.0, _CELL_WORK * (1 - self.data.missing_share))
 

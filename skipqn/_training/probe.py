@@ -54,6 +54,7 @@ class Probe:
 
     @staticmethod
     def _affordable_rows(problem: Problem) -> int:
+        """Nearly empty rows cost less, and each of them also tells less."""
         return max(64, int(_MAX_CELLS / (problem.data.visible.size * problem.row_share**2)))
 
     def change(self, earlier: TrainingState, later: TrainingState) -> Change:

@@ -18,6 +18,7 @@ from .summary import Summary
 from .supervision import Supervision
 from .trainer import NoisyStep, Trainer
 
+# In units of a typical column's standard deviation.
 _DAMPING = 0.8
 # A quick log Z is exact up to this many cells. Else it has so many temperatures for each step.
 _EXACT_CELLS, _TEMPERATURES, _MIN_STEPS_TO_ANNEAL = 2**25, 0.08, 80

@@ -31,7 +31,7 @@ class _Point(NamedTuple):
 
 
 class Review:
-    """Decides whether a fit has stalled, and revises its settings.
+    """Decides how long a fit explores, and revises its settings.
 
     Parameters
     ----------
