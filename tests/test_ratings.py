@@ -4,6 +4,7 @@ import itertools
 import pickle
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
