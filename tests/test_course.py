@@ -162,8 +162,8 @@ def test_a_fit_that_leaves_a_plateau_while_it_settles_explores_again(bits, monke
     def leap_once(self, earlier, later):
         calls.append(later.n_steps)
         is_first_settling = len(calls) == 2
-        variance = 1e3 if is_first_settling else 0.0
-        return change(self, earlier, later)._replace(mean=-1e3, variance=variance)
+        mean, variance = (1e3, 1e3) if is_first_settling else (-1e3, 0.0)
+        return change(self, earlier, later)._replace(mean=mean, variance=variance)
 
     monkeypatch.setattr(Probe, "change", leap_once)
     model = IPQNRBM(24, random_state=0).fit(bits[:300])

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from .._arrays.random import Random
 from .._inference.partition import LogPartition
 from .loop import Loop
 from .probe import Probe
@@ -21,7 +22,7 @@ _MOVEMENT, _MOVEMENT_POWER, _MOST_MOVEMENT = 0.0085, 0.2, 0.035
 # After this many passes, a movement of this share is within the noise of the rows themselves.
 # But that noise is at most half a nat for each parameter, shared among the rows.
 _MANY_PASSES, _IDLE_MOVEMENT = 50, 0.035
-# To move so many times as far as that bound, and as at the last review, is to leave a plateau.
+# To gain so many times that bound, and the last review's movement, is to leave a plateau.
 _LEAP = 3
 
 
@@ -69,15 +70,17 @@ class Review:
             state = self._labels.revised(state)
         return with_tuned_chains(loop.problem, state, loop.random)
 
-    def reopen_if_moved(self, settled: TrainingState, trained: Probe) -> bool:
+    def reopen_if_gained(self, problem: Problem, settled: TrainingState, random: Random) -> bool:
         """Start reviewing afresh, if settling has carried the model off a plateau.
 
-        That shows on rows that it has always `trained` on. The others are new to it, and it needs
-        some steps to forget them again.
+        That shows on the rows of `problem`, which it has always trained on. The others are new to
+        it, and it needs some steps to forget them again.
         """
         if self._last is None or settled.is_stationary:
             return False
-        if not trained.change(self._last.state, settled).variance / 2 > self._leap:
+        change = Probe(problem, problem.data).change(self._last.state, settled)
+        log_z = problem.quick_log_z(settled, random) if change.variance / 2 > self._leap else None
+        if log_z is None or change.mean - log_z.value + self._last.log_z.value < self._leap:
             return False
         self._next, self._last = settled.n_steps * _SPACING**0.5, None
         self._earned, self._fall, self._leap = math.inf, 0.0, math.inf
