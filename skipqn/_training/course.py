@@ -79,7 +79,7 @@ class Course:
             report = yield from self._settle(loop, report, budget)
             state = report.state
             may_go_on = self.ends_itself and state.n_steps < _SHORT_SHARE * self.budget.n_steps
-            if not (may_go_on and checks.reopen_if_gained(problem, state, random)):
+            if not (may_go_on and checks.reopen_if_gained(problem, state)):
                 break
             report = replace(report, progress=0.0, converged=False)
         if self.problem.enumeration is not None:

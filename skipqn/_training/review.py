@@ -70,7 +70,7 @@ class Review:
             state = self._labels.revised(state)
         return with_tuned_chains(loop.problem, state, loop.random)
 
-    def reopen_if_gained(self, problem: Problem, settled: TrainingState, random: Random) -> bool:
+    def reopen_if_gained(self, problem: Problem, settled: TrainingState) -> bool:
         """Start reviewing afresh, if settling has carried the model off a plateau.
 
         That shows on the rows of `problem`, which it has always trained on. The others are new to
@@ -79,7 +79,7 @@ class Review:
         if self._last is None or settled.is_stationary:
             return False
         change = Probe(problem, problem.data).change(self._last.state, settled)
-        log_z = problem.quick_log_z(settled, random) if change.variance / 2 > self._leap else None
+        log_z = problem.quick_log_z(settled, Random(settled.model.place, 0))
         if log_z is None or change.mean - log_z.value + self._last.log_z.value < self._leap:
             return False
         self._next, self._last = settled.n_steps * _SPACING**0.5, None
