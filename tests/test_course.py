@@ -169,3 +169,11 @@ def test_a_fit_that_leaves_a_plateau_while_it_settles_explores_again(bits, monke
     model = IPQNRBM(24, random_state=0).fit(bits[:300])
     assert calls[:2] == [132, 330]
     assert model.converged_ and model.history_["n_steps"][-1] > 1000
+
+
+def test_a_fit_to_incomplete_rows_stays_in_single_precision():
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((300, 120)) < 0.5, np.nan, far_clusters(300)[0])
+    model = IPQNRBM(16, n_iter=200, random_state=0)
+    *_, report = preparation.prepare_fit(model, X, Source.of(X), np.ones(300), 0.0).steps
+    assert report.state.average.theta.dtype == np.float32

@@ -18,7 +18,7 @@ from .modes import climb, search_starts
 from .sampler import Chains, Sampler, choose_sampler
 
 _MAX_CLUSTERS, _MAX_FAR_MODES, _BLUR = 32, 4, 0.004
-N_CHAINS = 128
+N_CHAINS, N_SEARCHES = 128, 48
 # Chains are shared out again if their shares alone would multiply the variance by this.
 _LOPSIDED = 4
 
@@ -68,12 +68,14 @@ class Regions:
     lower_bound: float
 
     @classmethod
-    def explore(cls, model: RBM, h: Array, random: Random) -> "Regions":
-        """Find the regions from chains that start at the hidden states `h`."""
+    def explore(
+        cls, model: RBM, h: Array, random: Random, n_searches: int = N_SEARCHES
+    ) -> "Regions":
+        """Find the regions from chains that start at `h`, and from searches that start at noise."""
         place, chains = model.place, Chains.from_hidden(model, h, random)
         sampler = choose_sampler(model, chains, random)
         sweep = sampler.run(model, chains, 10, random)
-        far, lower_bound = _far_modes(model, sweep.chains.h, random)
+        far, lower_bound = _far_modes(model, sweep.chains.h, n_searches, random)
         means = model.visible_mean(model.hidden.mean(sweep.hidden_field))
         members = _clusters(model.visible.features(means)) + 0.1 / h.shape[0]
         centres = place.xp.concat([place.array(members / members.sum(1)[:, None]) @ means, far])
@@ -193,10 +195,12 @@ def _clusters(points: Array) -> np.ndarray:
     return members
 
 
-def _far_modes(model: RBM, h: Array, random: Random) -> tuple[Array, float]:
+def _far_modes(model: RBM, h: Array, n_searches: int, random: Random) -> tuple[Array, float]:
     """Return the means of heavy modes that no chain leads to, and a lower bound on log Z."""
     place, near = model.place, h[: min(48, h.shape[0]), :]
-    v, _, bounds = climb(model, place.xp.concat([near, search_starts(model, 48, random)]), 25)
+    v, _, bounds = climb(
+        model, place.xp.concat([near, search_starts(model, n_searches, random)]), 25
+    )
     bounds, chosen = np.nan_to_num(to_numpy(bounds), nan=-np.inf), list(range(near.shape[0]))
     floor = np.median(bounds[chosen]) - 3
     for i in np.argsort(-bounds).tolist():

@@ -12,7 +12,7 @@ import numpy as np
 from .._arrays.functions import inner
 from .._arrays.namespace import Array, to_numpy
 from .._inference.ensemble import Ensemble, WeightedStates
-from .._inference.regions import N_CHAINS, Regions
+from .._inference.regions import N_CHAINS, N_SEARCHES, Regions
 from .._inference.sampler import Chains
 from .._model.rbm import RBM
 from . import cg
@@ -22,6 +22,7 @@ from .schedule import Budget
 from .state import TrainingState
 
 _ROWS, _MAX_CELLS, _ROW_STARTS, _CHAIN_STARTS = 4096, 2**21, 320, 64
+_SWEEPS_PER_SEARCH, _MAX_SEARCHES = 100, 1024
 _FIRST_STEPS, _MAX_ROUNDS, _SUSPECTS = 24, 16, 24
 # Nats of KL divergence between the shares: too little to mend, and too little to check again.
 # The second grows with the rounds, since measurements that never get below it are noise.
@@ -40,6 +41,8 @@ def balanced(loop: Loop, state: TrainingState, max_sweeps: float, budget: Budget
     """
     data, random, model = loop.problem.data, loop.random, state.average
     place, n_chains, n_steps = model.place, N_CHAINS, _FIRST_STEPS
+    # A heavy mode that is missed here would swamp any later call that happened to find it.
+    n_searches = int(np.clip(max_sweeps / _SWEEPS_PER_SEARCH, N_SEARCHES, _MAX_SEARCHES))
     suspects: list[Array] = []  # states of regions that were too heavy, which must be found again
     best, least = state, np.inf  # of the models that were measured
     for n_rounds in range(1, _MAX_ROUNDS + 1):
@@ -55,7 +58,7 @@ def balanced(loop: Loop, state: TrainingState, max_sweeps: float, budget: Budget
             [model.hidden.draw(fields, random), state.chains[:_CHAIN_STARTS].h, *suspects]
         )
         starts = place.xp.take(starts, place.move(random.host.permutation(starts.shape[0])), axis=0)
-        regions = Regions.explore(model, starts, random)
+        regions = Regions.explore(model, starts, random, n_searches)
         floor = 0.3 / max(data.effective_size, 100)
         wanted = to_numpy(rows.weights) @ regions.memberships(v) + floor
         wanted /= wanted.sum()

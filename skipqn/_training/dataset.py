@@ -121,7 +121,9 @@ class Dataset:
         index, share = index[kept], np.average(n_missing[kept], weights=weights[index[kept]])
         _, distinct, group = np.unique(np.concatenate(hashes)[kept], True, True)
         counts = np.bincount(group, weights[index])
-        return cls(read, visible, place, index[distinct], counts, share / visible.n_units, is_whole)
+        return cls(
+            read, visible, place, index[distinct], counts, float(share / visible.n_units), is_whole
+        )
 
     @cached_property
     def total(self) -> float:
