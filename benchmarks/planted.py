@@ -18,7 +18,7 @@ from .harness import Options
 KINDS = ["dense bits", "sparse bits", "categorical", "gaussian", "numeric", "mixed"]
 FIRST_SEED, N_PROBLEMS, N_TEST = 3000, 100, 2000
 # Long fits take about 100 times the work, so they are for the smallest so many problems in doubt.
-TRAINERS, N_LONG = ["IPQNRBM", "HFRBM", "CDRBM"], 0
+TRAINERS, N_LONG = ["IPQNRBM", "HFRBM", "CDRBM"], 20
 # The most cells in a training set, and the most weights in a model.
 MAX_CELLS, MAX_WEIGHTS = 10**7, 130_000
 WEIGHTS_PER_COLUMN = {"categorical": 4, "numeric": 8, "mixed": 5, "gaussian": 2}
