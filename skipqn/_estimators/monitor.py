@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._arrays.functions import inner
-from .._arrays.random import Random
 from .._inference import scores
 from .._model.rbm import RBM
-from .._training.completion import BANK_SIZE, draw_states
+from .._training.completion import fixed_states
 from .._training.course import Report
 from .._training.dataset import Dataset
 from .._training.state import TrainingState
@@ -39,8 +38,7 @@ class _Validation:
     def pseudo_likelihood(self, state: TrainingState) -> float:
         """Estimate the average model's, from the same few units and the same noise each time."""
         model, (_, missing, weights) = state.average, self._rows
-        xp, h, random = model.place.xp, state.chains[:BANK_SIZE].h, Random(model.place, 0)
-        v = next(draw_states(self._data, [self._rows], model, h, random)).v
+        xp, v = model.place.xp, fixed_states(self._data, self._rows, model, state.chains)
         units = np.random.default_rng(0).permutation(model.visible.n_units)[:_SCORED_UNITS].tolist()
         cells = scores.cell_scores(model, v, units)[0]
         if missing is not None:

@@ -4,29 +4,109 @@ Where chains cannot move between clusters, the gradient says nothing about their
 drift. Annealing inside each region measures them, with no help from the training chains' shares.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from .._arrays.functions import inner
 from .._arrays.namespace import Array, to_numpy
+from .._arrays.random import Random
 from .._inference.ensemble import Ensemble, WeightedStates
-from .._inference.regions import N_CHAINS, N_SEARCHES, Regions
+from .._inference.regions import N_CHAINS, N_SEARCHES, Ascent, Regions
 from .._inference.sampler import Chains
 from .._model.rbm import RBM
 from . import cg
-from .completion import BANK_SIZE, draw_states
+from .completion import fixed_states
 from .loop import Loop
 from .schedule import Budget
 from .state import TrainingState
 
-_ROWS, _MAX_CELLS, _ROW_STARTS, _CHAIN_STARTS = 4096, 2**21, 320, 64
+_ROWS, _MAX_CELLS, _ROW_STARTS, _CHAIN_STARTS, _KEPT_CHAINS = 8192, 2**23, 320, 64, 256
 _SWEEPS_PER_SEARCH, _MAX_SEARCHES = 100, 1024
 _FIRST_STEPS, _MAX_ROUNDS, _SUSPECTS = 24, 16, 24
 # Nats of KL divergence between the shares: too little to mend, and too little to check again.
 # The second grows with the rounds, since measurements that never get below it are noise.
 _NEGLIGIBLE, _SMALL, _NOISE = 0.0005, 0.01, 0.002
+# A step that is not measured afterwards may raise no row by more than these nats.
+_BLIND_RISE = 1.5
+# Few chains may understate a small region's mass by far. So in a round a region rises by at most
+# _BLIND_RISE, and by one nat more for each such share of the rows that it has.
+_SHARE_PER_NAT = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class _Shares:
+    """A model's regions, their shares of the rows, and the log of its own shares over those."""
+
+    regions: Regions
+    ascent: Ascent
+    wanted: np.ndarray
+    excess: np.ndarray
+
+    @property
+    def divergence(self) -> float:
+        return float(-self.wanted @ self.excess)
+
+    def chains(self, random: Random) -> Chains:
+        """Return chains that visit each region as often as the rows do."""
+        chains, place = self.regions.chains, self.regions.model.place
+        memberships = self.regions.memberships(chains.v)
+        order = np.argsort(memberships.argmax(axis=1), kind="stable")
+        weights = place.array(_weights(memberships, self.wanted)[order])
+        index = order[to_numpy(random.systematic(weights, _KEPT_CHAINS))]
+        return chains.take(place.move(random.host.permutation(index)))
+
+
+class _Survey:
+    """Measures models against the same rows. It anneals for longer where the noise asks for it.
+
+    Attributes
+    ----------
+    suspects : list of arrays
+        Hidden states in places that may be too heavy, which must be found again.
+    """
+
+    def __init__(self, loop: Loop, state: TrainingState, max_sweeps: float, budget: Budget) -> None:
+        data, self._random = loop.problem.data, loop.random
+        part = data.head(min(_ROWS, max(256, _MAX_CELLS // data.visible.size)))
+        self.v, self._weights = fixed_states(data, part, state.average, state.chains), part.weights
+        self._floor = 0.3 / max(data.effective_size, 100)
+        self._max_sweeps, self._budget, self._effort = max_sweeps, budget, (N_CHAINS, _FIRST_STEPS)
+        self.suspects: list[Array] = []
+
+    def measure(self, state: TrainingState) -> _Shares:
+        begun, regions = self._budget.elapsed(), self._regions(state.average, state.chains)
+        wanted = to_numpy(self._weights) @ regions.memberships(self.v) + self._floor
+        wanted /= wanted.sum()
+        while True:
+            n_chains, n_steps = self._effort
+            ascent = regions.ascend(n_chains, n_steps, self._random)
+            is_precise = wanted @ regions.log_masses(ascent)[1] < _NOISE
+            is_dear = 5 * n_steps * n_chains > self._max_sweeps
+            if is_precise or is_dear or not self._budget.allows(3, since=begun):
+                break
+            self._effort = 2 * n_chains, round(2.5 * n_steps)
+        excess = regions.corrections(wanted, ascent)
+        most = (_BLIND_RISE + wanted / _SHARE_PER_NAT) * (wanted > 2 * self._floor)
+        return _Shares(regions, ascent, wanted, np.maximum(excess, wanted @ excess - most))
+
+    def _regions(self, model: RBM, chains: Chains) -> Regions:
+        random, xp = self._random, model.place.xp
+        # Rare rows get more than their share of the starts, so that small clusters are found.
+        rows = xp.take(self.v, random.systematic(self._weights**0.7, _ROW_STARTS), axis=0)
+        near_rows = model.hidden.draw(model.hidden_field(rows), random)
+        starts = xp.concat([near_rows, chains[:_CHAIN_STARTS].h, *self.suspects])
+        starts = xp.take(starts, model.place.move(random.host.permutation(starts.shape[0])), axis=0)
+        # A heavy mode that is missed here would swamp any later call that happened to find it.
+        n_searches = np.clip(self._max_sweeps / _SWEEPS_PER_SEARCH, N_SEARCHES, _MAX_SEARCHES)
+        return Regions.explore(model, starts, random, int(n_searches))
+
+    def rises(self, earlier: RBM, later: RBM, v: Array) -> np.ndarray:
+        """Return how much more than the average row each state has gained."""
+        of_rows, of_states = (
+            to_numpy(later.log_visible(x) - earlier.log_visible(x)) for x in (self.v, v)
+        )
+        return of_states - to_numpy(self._weights) @ of_rows
 
 
 def balanced(loop: Loop, state: TrainingState, max_sweeps: float, budget: Budget) -> TrainingState:
@@ -39,81 +119,49 @@ def balanced(loop: Loop, state: TrainingState, max_sweeps: float, budget: Budget
     budget : Budget
         No further round starts unless its time allows.
     """
-    data, random, model = loop.problem.data, loop.random, state.average
-    place, n_chains, n_steps = model.place, N_CHAINS, _FIRST_STEPS
-    # A heavy mode that is missed here would swamp any later call that happened to find it.
-    n_searches = int(np.clip(max_sweeps / _SWEEPS_PER_SEARCH, N_SEARCHES, _MAX_SEARCHES))
-    suspects: list[Array] = []  # states of regions that were too heavy, which must be found again
+    survey, random, place = _Survey(loop, state, max_sweeps, budget), loop.random, state.model.place
     best, least = state, np.inf  # of the models that were measured
     for n_rounds in range(1, _MAX_ROUNDS + 1):
-        begun = budget.elapsed()
-        part = data.head(min(_ROWS, max(256, _MAX_CELLS // model.visible.size)))
-        v = next(draw_states(data, [part], model, state.chains[:BANK_SIZE].h, random)).v
-        rows = WeightedStates.of(model, v, part.weights)
-        # Rare rows get more than their share of the starts, so that small clusters are found.
-        fields = place.xp.take(
-            rows.field, random.systematic(rows.weights**0.7, _ROW_STARTS), axis=0
-        )
-        starts = place.xp.concat(
-            [model.hidden.draw(fields, random), state.chains[:_CHAIN_STARTS].h, *suspects]
-        )
-        starts = place.xp.take(starts, place.move(random.host.permutation(starts.shape[0])), axis=0)
-        regions = Regions.explore(model, starts, random, n_searches)
-        floor = 0.3 / max(data.effective_size, 100)
-        wanted = to_numpy(rows.weights) @ regions.memberships(v) + floor
-        wanted /= wanted.sum()
-        while True:
-            ascent = regions.ascend(n_chains, n_steps, random)
-            noise = wanted @ regions.log_masses(ascent)[1]
-            is_affordable = 5 * n_steps * n_chains <= max_sweeps and budget.allows(3, since=begun)
-            if noise < _NOISE or not is_affordable:
-                break
-            n_chains, n_steps = 2 * n_chains, round(2.5 * n_steps)
-        excess = regions.corrections(wanted, ascent)
-        excess = np.where(wanted < 2 * floor, np.maximum(excess, -wanted @ -excess), excess)
-        divergence = float(-wanted @ excess)
-        state = replace(state, chains=regions.chains[:256])
+        begun, model = budget.elapsed(), state.average
+        shares = survey.measure(state)
+        state, divergence = replace(state, chains=shares.chains(random)), shares.divergence
         if divergence < _NEGLIGIBLE:
             break
-        heavy = random.host.permutation(np.flatnonzero(excess[ascent.region] > 1))[:_SUSPECTS]
-        ends = ascent.ends.take(place.move(heavy))
-        if len(ends) and _rise(best.average, rows, ends.v) > max(1.0, divergence / 2):
+        heavy = np.flatnonzero(shares.excess[shares.ascent.region] > 1)
+        ends = shares.ascent.ends.take(place.move(random.host.permutation(heavy)[:_SUSPECTS]))
+        if len(ends) and survey.rises(best.average, model, ends.v).mean() > max(1, divergence / 2):
             return best  # mending itself has made this heavy region
         best, least = (state, divergence) if divergence < least else (best, least)
-        suspects.append(ends.h)
-        model = _mended(loop, state, regions, regions.chains + ascent.ends, wanted, -excess)
-        state = replace(state, model=model, average=model)
-        if divergence < n_rounds * _SMALL or not budget.allows(1, since=begun):
+        step = _mending_step(loop, state, shares)
+        rises = survey.rises(model, model.moved(step), survey.v)
+        is_last = divergence < n_rounds * _SMALL or n_rounds == _MAX_ROUNDS
+        if is_last := is_last or not budget.allows(1, since=begun):
+            step *= _BLIND_RISE / max(_BLIND_RISE, float(rises.max()))
+        state = replace(state, model=(model := model.moved(step)), average=model)
+        if is_last:
             break
+        risen = place.xp.take(survey.v, place.move(np.argsort(-rises)[: _SUSPECTS // 3]), axis=0)
+        survey.suspects += [ends.h, model.hidden.draw(model.hidden_field(risen), random)]
     return state
 
 
-def _rise(earlier: RBM, rows: WeightedStates, v: Array) -> float:
-    """Return how much more than the rows the states `v` have gained since an earlier model."""
-    of_rows, of_states = (rows.model.log_visible(x) - earlier.log_visible(x) for x in (rows.v, v))
-    return float(earlier.place.xp.mean(of_states) - inner(rows.weights, of_rows))
+def _weights(memberships: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Return weights for some states, under which the regions have these shares."""
+    weights = memberships @ (shares / (memberships.sum(axis=0) + 0.1))
+    return weights / weights.sum()
 
 
-def _mended(
-    loop: Loop,
-    state: TrainingState,
-    regions: Regions,
-    chains: Chains,
-    wanted: np.ndarray,
-    change: np.ndarray,
-) -> RBM:
-    """Return the model that best adds `change` to the log mass of each region, and nothing else.
+def _mending_step(loop: Loop, state: TrainingState, shares: _Shares) -> Array:
+    """Return the step that best takes its excess from each region, and changes nothing else.
 
     That is a regression of the change on the statistic, which is a natural-gradient step.
     """
-    model, memberships = regions.model, regions.memberships(chains.v)
-    importance = wanted + 0.02 * (change < -1)  # a spurious region has no rows, but must go
-    weights = memberships @ (importance / (memberships.sum(axis=0) + 0.1))
-    weights /= weights.sum()
-    target = memberships @ change
+    model, chains = state.average, shares.regions.chains + shares.ascent.ends
+    memberships = shares.regions.memberships(chains.v)
+    # A spurious region has no rows, but must go.
+    weights = _weights(memberships, shares.wanted + 0.02 * (shares.excess > 1))
+    target = -memberships @ shares.excess
     states = WeightedStates.of(model, chains.v, model.place.array(weights))
     gradient = states.weighted_sum(model.place.array(target - weights @ target))
     fisher = cg.summed(Ensemble([states]).fisher, partial(state.prior.curvature, model))
-    return model.moved(
-        cg.solve(gradient, fisher, loop.whitening(state, states), 0.02, 12, 0.01).step
-    )
+    return cg.solve(gradient, fisher, loop.whitening(state, states), 0.02, 12, 0.01).step

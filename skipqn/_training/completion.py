@@ -115,3 +115,8 @@ def draw_states(
                 chains = Chains.from_hidden(given, fresh, random)
             v = observed + chains.v
         yield BatchPart(v, None, weights)
+
+
+def fixed_states(data: Dataset, rows: BatchPart, model: RBM, chains: Chains) -> Array:
+    """Return `draw_states` of some rows, always from the same noise."""
+    return next(draw_states(data, [rows], model, chains[:BANK_SIZE].h, Random(model.place, 0))).v

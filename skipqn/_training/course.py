@@ -8,6 +8,7 @@ from .._arrays.random import Random
 from .balance import balanced
 from .dataset import Dataset
 from .loop import Loop
+from .prior import Prior
 from .probe import Probe
 from .problem import Problem
 from .review import Review
@@ -19,6 +20,7 @@ MAX_STEPS = 10_000
 # A fit that has settled within this share of its bound may explore again.
 _SHORT_SHARE = 0.15
 _HELD_SHARE, _MAX_HELD = 0.15, 4096
+_MAX_TIGHTENING = 2.5
 # The share of the training's work that the final check may take. A round of it costs about so many
 # steps, so a fit of a set length is checked only if that share covers one.
 _CHECK_SHARE, _ROUND_STEPS = 0.06, 30
@@ -49,7 +51,8 @@ class Course:
     ----------
     ends_itself : bool
         Whether to settle as soon as the fit stalls, however much of the budget is left.
-    tunes_alpha : bool
+    guess : float or None
+        The first guess at α, if α is to be measured.
     held_out : Dataset or None
         Rows that are never trained on. Without them, the fit holds some out while it explores.
     may_hold_out : bool
@@ -59,16 +62,15 @@ class Course:
     batches: Batches
     budget: Budget
     ends_itself: bool
-    tunes_alpha: bool
+    guess: float | None
     held_out: Dataset | None
     may_hold_out: bool
 
     def run(self, state: TrainingState, random: Random) -> Iterator[Report]:
         """Take steps, and report after each."""
         problem, held = self._while_exploring(random)
-        guess = state.prior.alpha if self.tunes_alpha and held else None
         labels = problem.labels.probe(problem.data, held) if problem.labels and held else None
-        checks = Review(Probe(problem, held or problem.data), guess, labels)
+        checks = Review(Probe(problem, held or problem.data), self.guess if held else None, labels)
         report = Report(state, 0.0, 0, 0.0)
         while True:
             loop = Loop(problem, random)
@@ -133,10 +135,23 @@ class Course:
             length = self.problem.data.pass_length
             wanted = length if loop.problem.whole_set else min(wanted, length)
         n_rows = int(min(wanted, budget.n_rows - report.rows_done))
-        state = loop.step(state, n_rows, n_chains, pace(report.progress) * n_rows / wanted)
+        speed, prior = pace(report.progress), state.prior
+        state = replace(state, prior=self._tightened(prior, speed))
+        state = replace(loop.step(state, n_rows, n_chains, speed * n_rows / wanted), prior=prior)
         progress = budget.progress(report.rows_done + n_rows, state.n_steps)
         passes = int((report.rows_done + n_rows) // self.problem.data.pass_length)
         return Report(state, report.rows_done + n_rows, n_rows, progress, report.converged, passes)
+
+    def _tightened(self, prior: Prior, speed: float) -> Prior:
+        """Keep α near its first guess while steps are long, and let it fall as they shrink.
+
+        An early measurement is too low, since the model has not yet had time to overfit. And the
+        noise that long steps leave in the weights stays there, unless the prior wears it away.
+        """
+        if self.guess is None or self.problem.is_deterministic:
+            return prior
+        more = min(_MAX_TIGHTENING * prior.alpha, max(prior.alpha, self.guess)) - prior.alpha
+        return replace(prior, alpha=prior.alpha + speed * more)
 
     def _deserves_check(self, explored: TrainingState) -> bool:
         problem, trainer = self.problem, self.problem.trainer

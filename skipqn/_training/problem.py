@@ -10,7 +10,7 @@ from .._inference.analysis import Analysis
 from .._inference.enumeration import Enumeration
 from .._inference.partition import LogPartition, anneal_both_ways
 from .._inference.regions import N_CHAINS, Regions
-from .completion import BANK_SIZE, Completed, draw_states
+from .completion import BANK_SIZE, Completed, draw_states, fixed_states
 from .dataset import Dataset
 from .prior import Prior
 from .state import TrainingState
@@ -94,9 +94,7 @@ class Problem:
 
     def terms(self, rows: Any, state: TrainingState) -> list[Array]:
         """Return states whose log p under the average model, first less second, scores the rows."""
-        model = state.average
-        h, random = state.chains[:BANK_SIZE].h, Random(model.place, 0)
-        return [next(draw_states(self.data, [rows], model, h, random)).v]
+        return [fixed_states(self.data, rows, state.average, state.chains)]
 
     def quick_log_z(self, state: TrainingState, random: Random) -> LogPartition | None:
         """Return the average model's, at a small share of the cost of the steps so far."""

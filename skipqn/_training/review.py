@@ -22,6 +22,10 @@ _MOVEMENT, _MOVEMENT_POWER, _MOST_MOVEMENT = 0.0085, 0.2, 0.035
 # After this many passes, a movement of this share is within the noise of the rows themselves.
 # But that noise is at most half a nat for each parameter, shared among the rows.
 _MANY_PASSES, _IDLE_MOVEMENT = 50, 0.035
+# A large set has more to tell until it has had a few passes, for which it may take so many steps.
+_FEW_PASSES, _READING_STEPS = 3, 1200
+# Gradient steps gain and move less than Newton's, for the same distance from the optimum.
+_FIRST_ORDER_FACTOR = 2.5
 # To gain so many times that bound, and the last review's movement, is to leave a plateau.
 _LEAP = 3
 
@@ -99,8 +103,11 @@ class Review:
         gain = max(0.0, rise) / math.log2(_SPACING) / scale / _GAIN
         n_rows, n_parameters = problem.data.effective_size, later.state.model.theta.shape[0]
         idle = min(_IDLE_MOVEMENT, n_parameters / (2 * n_rows * scale))
-        idle *= min(1.0, later.state.rows_drawn / n_rows / _MANY_PASSES) ** 2
+        passes = later.state.rows_drawn / n_rows
+        idle *= min(1.0, passes / _MANY_PASSES) ** 2
         # Drawn cells show the movement of pairs that no row has.
         movement = change.variance / 2 / scale * (1 - problem.drawn_share) ** 2
         movement = min(_MOST_MOVEMENT, max(0.0, movement - idle)) / _MOVEMENT
-        return _PATIENCE * max(gain, gain ** (1 / 3), movement**_MOVEMENT_POWER)
+        patience = _PATIENCE * (1 if problem.trainer.is_second_order else _FIRST_ORDER_FACTOR)
+        unread = min(_READING_STEPS, _FEW_PASSES * later.state.n_steps / passes)
+        return max(unread, patience * max(gain, gain ** (1 / 3), movement**_MOVEMENT_POWER))

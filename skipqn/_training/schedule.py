@@ -7,7 +7,9 @@ from dataclasses import dataclass
 # Steps keep their length for this share of a fit, and then shrink linearly to this share of it.
 HOLD, _FINAL_PACE = 0.4, 0.03
 _STREAM_BATCH = 48
-_FIRST_BATCH, _GROWTH, _MAX_BATCH, _MAX_BATCH_CELLS = 256, 0.4, 4096, 2**23
+_FIRST_BATCH, _MAX_BATCH, _MAX_BATCH_CELLS = 256, 4096, 2**23
+# A batch grows with the square root of the steps, counted from so many before the first.
+_GROWTH_STEPS = 150
 
 
 @dataclass(frozen=True)
@@ -38,10 +40,8 @@ class Batches:
         return growing if isinstance(size, str) else cls(*[min(size, growing.last)] * 2)
 
     def size(self, n_steps: int) -> int:
-        return min(
-            self.last,
-            self.first + int(_GROWTH * n_steps * min(1, self.first / _FIRST_BATCH)) // 8 * 8,
-        )
+        more = min(self.first, _FIRST_BATCH) * (math.sqrt(1 + n_steps / _GROWTH_STEPS) - 1)
+        return min(self.last, self.first + int(more) // 8 * 8)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from .state import TrainingState
 
 _CHAINS = 256
 # A step gets one more sweep for each of these that the chains' memory, over four sweeps, exceeds.
-_MEMORIES = 0.3, 0.7
+_MEMORIES = 0.3, 0.55
 # Summing out the visible layer takes longer, so it must cut the noise by this factor.
 _WORTHWHILE = 1.15
 # In smaller batches the rows make most of the noise, and quieter chains would let steps follow it.
