@@ -27,6 +27,8 @@ _FIRST_STEPS, _MAX_ROUNDS, _SUSPECTS = 24, 16, 24
 # Nats of KL divergence between the shares: too little to mend, and too little to check again.
 # The second grows with the rounds, since measurements that never get below it are noise.
 _NEGLIGIBLE, _SMALL, _NOISE = 0.0005, 0.01, 0.002
+# Where shares are seen to have drifted, a short fit may spend more on measuring them, up to this.
+_DRIFTING_SWEEPS = 400_000
 # A step that is not measured afterwards may raise no row by more than these nats.
 _BLIND_RISE = 1.5
 # Few chains may understate a small region's mass by far. So in a round a region rises by at most
@@ -36,16 +38,31 @@ _SHARE_PER_NAT = 0.01
 
 @dataclass(frozen=True, eq=False)
 class _Shares:
-    """A model's regions, their shares of the rows, and the log of its own shares over those."""
+    """A model's regions, their shares of the rows, and the log of its own shares over those.
+
+    Attributes
+    ----------
+    rows : ndarray of shape (n_rows, n_regions)
+        Each row's weight, divided among the regions.
+    """
 
     regions: Regions
     ascent: Ascent
+    rows: np.ndarray
     wanted: np.ndarray
     excess: np.ndarray
 
     @property
     def divergence(self) -> float:
         return float(-self.wanted @ self.excess)
+
+    def best_length(self, rises: np.ndarray) -> float:
+        """Return the best factor on a step under which the rows rise by so much.
+
+        A step does less for other states than for the chains that it was fitted to.
+        """
+        sums = rises @ self.rows
+        return float(np.clip(-sums @ self.excess / (sums @ (sums / self.wanted) + 1e-30), 0.5, 2))
 
     def chains(self, random: Random) -> Chains:
         """Return chains that visit each region as often as the rows do."""
@@ -72,23 +89,28 @@ class _Survey:
         self.v, self._weights = fixed_states(data, part, state.average, state.chains), part.weights
         self._floor = 0.3 / max(data.effective_size, 100)
         self._max_sweeps, self._budget, self._effort = max_sweeps, budget, (N_CHAINS, _FIRST_STEPS)
+        self._sweeps_if_drifting = np.clip(_DRIFTING_SWEEPS, max_sweeps, 5 * max_sweeps)
         self.suspects: list[Array] = []
 
     def measure(self, state: TrainingState) -> _Shares:
         begun, regions = self._budget.elapsed(), self._regions(state.average, state.chains)
-        wanted = to_numpy(self._weights) @ regions.memberships(self.v) + self._floor
+        rows = to_numpy(self._weights)[:, None] * regions.memberships(self.v)
+        wanted = rows.sum(axis=0) + self._floor
         wanted /= wanted.sum()
         while True:
             n_chains, n_steps = self._effort
             ascent = regions.ascend(n_chains, n_steps, self._random)
-            is_precise = wanted @ regions.log_masses(ascent)[1] < _NOISE
+            excess = regions.corrections(wanted, ascent)
+            # A gross fault needs no fine measurement.
+            is_precise = wanted @ regions.log_masses(ascent)[1] < _NOISE - 0.1 * wanted @ excess
             is_dear = 5 * n_steps * n_chains > self._max_sweeps
             if is_precise or is_dear or not self._budget.allows(3, since=begun):
                 break
             self._effort = 2 * n_chains, round(2.5 * n_steps)
-        excess = regions.corrections(wanted, ascent)
+        if -wanted @ excess > _SMALL:
+            self._max_sweeps = self._sweeps_if_drifting
         most = (_BLIND_RISE + wanted / _SHARE_PER_NAT) * (wanted > 2 * self._floor)
-        return _Shares(regions, ascent, wanted, np.maximum(excess, wanted @ excess - most))
+        return _Shares(regions, ascent, rows, wanted, np.maximum(excess, wanted @ excess - most))
 
     def _regions(self, model: RBM, chains: Chains) -> Regions:
         random, xp = self._random, model.place.xp
@@ -115,7 +137,7 @@ def balanced(loop: Loop, state: TrainingState, max_sweeps: float, budget: Budget
     Parameters
     ----------
     max_sweeps : float
-        The most sweeps of single chains to spend on one measurement.
+        The most sweeps of single chains to spend on one measurement, until one finds a fault.
     budget : Budget
         No further round starts unless its time allows.
     """
@@ -134,10 +156,11 @@ def balanced(loop: Loop, state: TrainingState, max_sweeps: float, budget: Budget
         best, least = (state, divergence) if divergence < least else (best, least)
         step = _mending_step(loop, state, shares)
         rises = survey.rises(model, model.moved(step), survey.v)
+        length = shares.best_length(rises)
         is_last = divergence < n_rounds * _SMALL or n_rounds == _MAX_ROUNDS
         if is_last := is_last or not budget.allows(1, since=begun):
-            step *= _BLIND_RISE / max(_BLIND_RISE, float(rises.max()))
-        state = replace(state, model=(model := model.moved(step)), average=model)
+            length = min(length, _BLIND_RISE / max(float(rises.max()), 1e-9))
+        state = replace(state, model=(model := model.moved(length * step)), average=model)
         if is_last:
             break
         risen = place.xp.take(survey.v, place.move(np.argsort(-rises)[: _SUSPECTS // 3]), axis=0)
