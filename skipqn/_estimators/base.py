@@ -214,7 +214,7 @@ class BaseRBM(CallbackSupportMixin, FittedRBM, metaclass=ABCMeta):
             "visible": copy.copy(self.visible),
             "label_weight": state.label_weight,
             "label_temperature": state.label_temperature,
-            "absent_share": run.data.missing_share * run.data.is_scant,
+            "absent_share": run.data.absent_share,
             "asked": (self.n_components, copy.copy(self.hidden)),
             "n_rows": state.prior.n_rows,
             "n_steps": state.n_steps,

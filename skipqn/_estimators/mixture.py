@@ -1,7 +1,7 @@
 """The rows that one call of `partial_fit` trains on: the chunk, and a stand-in for the past."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -97,7 +97,7 @@ class Mixture:
         """Return rows as numbers, their weights, and the replay after steps of this total pace."""
         replay, parts, n_replayed = self.replay, [], 0
         if replay:
-            replay = replay.after(travel)
+            replay = replace(replay, travel=replay.travel + travel)
             # Steps that go only part of the way need more real rows, to end where they should.
             share, reach = self.real_share, -math.expm1(-replay.travel)
             n_replayed = random.host.binomial(size, 1 - max(share, min(0.5, share / reach)))

@@ -101,12 +101,18 @@ def trainer_for(estimator: Any, visible: Layer) -> Trainer:
 
 
 def new_problem(
-    trainer: Trainer, data: Dataset, summary: Summary, enumeration: Enumeration | None, *rest: Any
+    trainer: Trainer,
+    data: Dataset,
+    summary: Summary,
+    enumeration: Enumeration | None,
+    *,
+    whole_set: bool = False,
+    labels: Supervision | None = None,
 ) -> Problem:
-    """Return the kind of problem that suits the data. `rest` are its further fields."""
+    """Return the kind of problem that suits the data."""
     if data.is_scant:  # each row has its own model, so there is no one model to enumerate
-        return OwnColumnsProblem(trainer, data, summary, None, *rest)
-    return Problem(trainer, data, summary, enumeration, *rest)
+        return OwnColumnsProblem(trainer, data, summary, None, whole_set, labels)
+    return Problem(trainer, data, summary, enumeration, whole_set, labels)
 
 
 def problem_for(
@@ -122,7 +128,9 @@ def problem_for(
         requested or cheap_enumeration(estimator, data, hidden, len(data.index)),
     )
     whole_set = _takes_whole(estimator, trainer, data, None if labels else enumeration)
-    problem = new_problem(trainer, data, Summary.of(data), enumeration, whole_set, labels)
+    problem = new_problem(
+        trainer, data, Summary.of(data), enumeration, whole_set=whole_set, labels=labels
+    )
     if not problem.is_deterministic:
         return problem, held_out
     double = data.place.double  # a line search must see small differences

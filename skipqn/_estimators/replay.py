@@ -42,9 +42,6 @@ class Replay:
         model = self.model.at(self.model.place.double)
         return Analysis(model, self.chains.h, 0, absent_share=self.absent_share)
 
-    def after(self, travel: float) -> "Replay":
-        return replace(self, travel=self.travel + travel)
-
     def numbers(self, encoding: Encoding, size: int, random: Random) -> tuple["Replay", np.ndarray]:
         """Return the replay after `size` draws, and those rows."""
         if self.absent_share or self._analysis.enumeration.n_cells <= _EXACT_CELLS:

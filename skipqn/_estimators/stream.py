@@ -275,7 +275,7 @@ class Chunk:
             estimator, data, self._hidden, 128
         )
         trainer = preparation.trainer_for(estimator, data.visible)
-        return preparation.new_problem(trainer, data, summary, enumeration, False)
+        return preparation.new_problem(trainer, data, summary, enumeration)
 
     def _drawn(self) -> Dataset:
         """Draw this call's rows, and plan its steps."""

@@ -107,16 +107,17 @@ class Analysis:
 
     def sample(self, n_samples: int, random: Random) -> Iterator[Array]:
         """Yield blocks of visible states. `random` is for float32."""
+        if not (self.absent_share or self.enumeration.is_feasible):
+            yield from (chains.v for chains in self._population.draws(n_samples, random))
+            return
         model = self.model.at(random.place)
-        parts = list(blocks(n_samples, model.visible.size + model.hidden.size))
+        parts = blocks(n_samples, model.visible.size + model.hidden.size)
         if self.absent_share:
             starts, share = model.place.array(self.starts), self.absent_share
             yield from (draw_rows(model, starts, share, p.stop - p.start, random) for p in parts)
-        elif self.enumeration.is_feasible:
+        else:
             index = random.choice(softmax(self._log_table), n_samples)
             yield from (self.enumeration.draw(model, index[rows], random)[0] for rows in parts)
-        else:
-            yield from (chains.v for chains in self._population.draws(n_samples, random))
 
     def hidden_states(self) -> Array:
         """Return a large sample of hidden states, always the same."""

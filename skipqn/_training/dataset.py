@@ -145,6 +145,11 @@ class Dataset:
         return is_scant(self.missing_share, self.visible.n_units)
 
     @property
+    def absent_share(self) -> float:
+        """The share of the columns that a row's model lacks: 0, unless the data is scant."""
+        return self.missing_share * self.is_scant
+
+    @property
     def is_random(self) -> bool:
         """Whether states are drawn from the rows, and differ each time."""
         return self.missing_share > 0 or self.is_grey

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._arrays.functions import with_ones
+from .._arrays.functions import inner, with_ones
 from .._arrays.namespace import Array, Place, to_numpy
 from .._model.layer import Layer
 from .._model.rbm import RBM
@@ -26,7 +26,8 @@ class Pooling:
     ----------
     seen : ndarray of shape (n_units,)
         The share of the rows that have each unit.
-    means, counts : arrays of shape (visible.size,)
+    means : array of shape (visible.size,)
+    counts : array of shape (1, n_units)
         Of the pseudo-cells.
     families : array of shape (n_features + 1, n_families)
         Marks the features that share a mean, scaled so that families @ families.T gives it.
@@ -46,14 +47,14 @@ class Pooling:
         size = max(1024, _MAX_CELLS * len(data.index) // max(1, data.observed_cells.nnz))
         cells = Cells.of(data, *data.spread_over(size))
         weights, n_rows = to_numpy(cells.weights), min(size, data.effective_size)
-        seen, counts = np.zeros(visible.n_units), np.ones(visible.size)
+        seen, counts = np.zeros(visible.n_units), np.ones((1, visible.n_units))
         means = visible.neutral(Place().double)[0].copy()
         for _, rows, entries, statistics in cells.groups:
             _, first, member = np.unique(entries[:, 0], True, True)
             entries = entries[first]
             shares = np.bincount(member, weights[rows])
-            seen[visible.unit_of_entry[entries[:, 0]]] = shares
-            mean, counts[entries] = _pseudo_cells(statistics, member, n_rows * weights[rows])
+            seen[units := visible.unit_of_entry[entries[:, 0]]] = shares
+            mean, counts[0, units] = _pseudo_cells(statistics, member, n_rows * weights[rows])
             means[entries] += (mean - means[entries]) * len(rows) / (len(rows) + 1)
         blur = visible.blur(Place()) * seen[visible.unit_of_entry]
         counts *= data.total / data.effective_size
@@ -62,25 +63,40 @@ class Pooling:
 
 @dataclass(frozen=True)
 class PooledPrior(Prior):
-    """A prior whose pseudo-cells have the typical hidden state, `activity`."""
+    """A prior whose pseudo-cells have the typical hidden state, `activity`.
+
+    Their curvature is left to the preconditioner's damping.
+    """
 
     pooling: Pooling
     activity: Array
 
+    def _size(self, model: RBM) -> Array:
+        return super()._size(model.with_theta(self._centred(model, model.theta)))
+
+    def _pseudo_loss(self, model: RBM) -> Array:
+        pooling, visible = self.pooling, model.visible
+        field, counts = model.visible_field(self.activity[None, :]), pooling.counts
+        loss = inner(counts, visible.log_normalizers(field))
+        loss -= inner(visible.per_entry(counts) * pooling.means, field)
+        return loss - self.n_rows * inner(pooling.blur, model.visible_bias)
+
     def gradient(self, model: RBM) -> Array:
-        pooling, visible, h = self.pooling, model.visible, self.activity
-        excess = pooling.counts * (model.visible_mean(h[None, :]) - pooling.means)
-        pull = self._pull(model, self.alpha / self.n_rows)
-        matrix, rest = model.split(pull)
-        matrix += with_ones(visible.features(excess / self.n_rows)).T * with_ones(h[None, :])
+        pooling, visible, h = self.pooling, model.visible, self.activity[None, :]
+        excess = visible.per_entry(pooling.counts) * (model.visible_mean(h) - pooling.means)
+        matrix, rest = model.split(self._pull(model, self.alpha / self.n_rows))
+        matrix += with_ones(visible.features(excess / self.n_rows)).T * with_ones(h)
         return self._with_biases(
             model, model.join(matrix, rest), excess - self.n_rows * pooling.blur
         )
 
     def _pull(self, model: RBM, scale: float) -> Array:
-        families, (matrix, rest) = self.pooling.families, model.split(model.theta)
-        centred = model.join(matrix - families @ (families.T @ matrix), rest)
-        return super()._pull(model.with_theta(centred), scale)
+        centred = model.with_theta(self._centred(model, model.theta))
+        return self._centred(model, super()._pull(centred, scale))
+
+    def _centred(self, model: RBM, vector: Array) -> Array:
+        families, (matrix, rest) = self.pooling.families, model.split(vector)
+        return model.join(matrix - families @ (families.T @ matrix), rest)
 
 
 def _pseudo_cells(x: np.ndarray, unit: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:

@@ -46,13 +46,18 @@ class Prior:
     n_rows: float
 
     def value(self, model: RBM) -> Array:
-        xp, visible, w = model.place.xp, model.visible, model.coefficients
-        bias = model.visible_bias[None, :]
-        neutral = visible.log_normalizer(bias)[0] - inner(self._pseudo_row(model), bias)
+        return (self.alpha * self._size(model) + self._pseudo_loss(model)) / self.n_rows
+
+    def _size(self, model: RBM) -> Array:
+        w = model.coefficients
         size = 0.5 * (1 - self.l1_ratio) * inner(w, w)
         if self.l1_ratio:
-            size = size + self.l1_ratio * xp.sum(_rounded_abs(w) - _ROUNDING)
-        return (self.alpha * size + neutral) / self.n_rows
+            size = size + self.l1_ratio * model.place.xp.sum(_rounded_abs(w) - _ROUNDING)
+        return size
+
+    def _pseudo_loss(self, model: RBM) -> Array:
+        bias = model.visible_bias[None, :]
+        return model.visible.log_normalizer(bias)[0] - inner(self._pseudo_row(model), bias)
 
     def gradient(self, model: RBM) -> Array:
         excess = model.visible.mean(model.visible_bias[None, :]) - self._pseudo_row(model)

@@ -58,8 +58,9 @@ class Summary:
         )
         grey = float((noise / share).sum())
         variance = float(np.maximum(square - centre**2, 0).sum()) + grey
-        own_share = 1 - data.missing_share * data.is_scant
-        return cls(mean, variance, grey / (variance + 1e-30), visible.n_features, own_share)
+        return cls(
+            mean, variance, grey / (variance + 1e-30), visible.n_features, 1 - data.absent_share
+        )
 
     @property
     def mean_variance(self) -> float:
