@@ -41,9 +41,10 @@ class HF(Trainer):
     def noisy_step(self, state: TrainingState, step: NoisyStep) -> TrainingState:
         state, ensemble = step.expect(state)
         model, (newton, damping) = state.model, self._solve(state, step, ensemble, 1)
-        # The Hessian of a few rows is too rough to step past its optimum.
-        is_ample = step.data.blocks[0].weights.shape[0] >= _AMPLE_ROWS
-        length = step.trusted_length(model, newton, _RELAXATION if is_ample else 1.0)
+        # The Hessian of a few rows is too rough to step far, or past its optimum.
+        is_rough = step.data.blocks[0].weights.shape[0] < _AMPLE_ROWS
+        relaxation = 1.0 if is_rough else _RELAXATION
+        length = step.trusted_length(model, newton, relaxation, is_rough=is_rough)
         moved = model.moved(length * newton.step)
         rise = total(
             inner(b.weights, b.log_marginal(moved) - b.log_marginal(model))

@@ -90,10 +90,12 @@ class NoisyStep(Step):
         )
         return replace(state, chains=chains), Ensemble([states])
 
-    def trusted_length(self, model: RBM, newton: Newton, relaxation: Array | float) -> Array:
+    def trusted_length(
+        self, model: RBM, newton: Newton, relaxation: Array | float, *, is_rough: bool = False
+    ) -> Array:
         """Return the factor on a Newton step, which keeps it in the trust region."""
         is_steep = self.enumerate is not None or model.hidden.counts is None
-        bound = length_for(_SHORT_RADIUS if is_steep else _RADIUS, newton.gain)
+        bound = length_for(_SHORT_RADIUS if is_steep or is_rough else _RADIUS, newton.gain)
         # A relaxation below 1 means that steps overshoot, so it shortens bounded ones too.
         return self.pace * relaxation * at_most(bound / at_least(relaxation + 0 * bound, 1.0), 1.0)
 
