@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from skipqn import HFRBM, IPQNRBM, RBMClassifier
 from skipqn._estimators import preparation
 from skipqn._tables.source import Source
-from skipqn._training import balance, course, schedule
+from skipqn._training import alpha, balance, course, schedule
 from skipqn._training.dataset import observations
 from skipqn._training.loop import Loop
 from skipqn._training.probe import Probe
@@ -110,11 +110,11 @@ def test_mending_that_raises_a_mode_is_undone(monkeypatch):
     def harmful(loop, state, *rest):
         lean = np.zeros_like(state.average.theta)
         state.average.split(lean)[0][:-1, -1] = 0.2 * (centres[2] - 0.5)
-        return state.average.moved(lean)
+        return lean
 
     monkeypatch.setattr(balance, "_NEGLIGIBLE", -1)
     monkeypatch.setattr(balance, "_SMALL", -1)
-    monkeypatch.setattr(balance, "_mended", harmful)
+    monkeypatch.setattr(balance, "_mending_step", harmful)
     samples = IPQNRBM(16, random_state=0).fit(X).sample(4000)
     assert shares(samples, centres)[2] < 0.5
 
@@ -136,14 +136,76 @@ def test_automatic_sparsity_is_only_for_bits(visible, digits):
     assert np.array_equal(plain, sparse) == (visible == "categorical")
 
 
-def test_heavy_missingness_does_not_talk_the_prior_down():
+def test_few_rows_keep_their_small_clusters_and_do_not_overfit():
     rng = np.random.default_rng(0)
-    full = np.rint(
-        rng.normal(size=(200, 2)) @ rng.normal(size=(2, 30)) + rng.normal(size=(200, 30))
+    centres = rng.random((4, 300)) < 0.5
+    X, test = (
+        centres[rng.choice(4, n, p=[0.55, 0.2, 0.15, 0.1])] ^ (rng.random((n, 300)) < 0.05)
+        for n in (80, 500)
     )
-    X = np.where(rng.random(full.shape) < 0.7, np.nan, full)
-    guess = IPQNRBM(64, n_iter=1, random_state=0).fit(X).alpha_
-    assert IPQNRBM(64, n_iter=400, random_state=0).fit(X).alpha_ >= 0.999 * guess
+    scores = [IPQNRBM(16, alpha=a, random_state=0).fit(X).score(test) for a in ("auto", 0.1, 20)]
+    assert scores[0] > max(scores[1:]) + 1
+
+
+def test_a_few_easy_held_out_rows_do_not_talk_the_prior_down(bits, monkeypatch):
+    monkeypatch.setattr(alpha, "_combined", lambda present, *rest: present / 2)
+    assert 0.7 < IPQNRBM(16, random_state=0).fit(bits[:100]).alpha_ < 1.5
+
+
+def test_the_last_mending_step_cannot_raise_a_row_by_much(monkeypatch):
+    X, changes, balanced = far_clusters(1500)[0], [], course.balanced
+
+    def for_one_row(loop, state, shares):
+        step = np.zeros_like(state.average.theta)
+        state.average.split(step)[0][:-1, -1] = 3 * (X[0] - X.mean(axis=0))
+        return step
+
+    def watched(loop, state, *rest):
+        after, v = balanced(loop, state, *rest), X.astype(np.float32)
+        changes.append(after.average.log_visible(v) - state.average.log_visible(v))
+        return after
+
+    monkeypatch.setattr(balance, "_NEGLIGIBLE", -1)
+    monkeypatch.setattr(balance, "_SMALL", np.inf)
+    monkeypatch.setattr(balance, "_mending_step", for_one_row)
+    monkeypatch.setattr(course, "balanced", watched)
+    IPQNRBM(16, random_state=0).fit(X)
+    assert 0.1 < changes[0].max() - changes[0].mean() < 1.6
+
+
+def test_the_kept_chains_have_the_rows_shares():
+    X, centres = far_clusters(1500)
+    for seed in range(2):
+        model = IPQNRBM(16, n_iter=120, random_state=seed)
+        *_, report = preparation.prepare_fit(model, X, Source.of(X), np.ones(1500), 0.0).steps
+        assert_allclose(shares(report.state.chains.v, centres), shares(X, centres), atol=0.015)
+
+
+def test_the_final_check_finds_a_heavy_mode_that_only_noise_leads_to(monkeypatch):
+    X, balanced, counts = far_clusters(1500)[0], course.balanced, []
+
+    def after_harm(loop, state, *rest):
+        """Give a spare unit to the row of all ones."""
+        model = state.average
+        theta, ones = model.theta.copy(), np.ones((1, 120), np.float32)
+        matrix = model.split(theta)[0]
+        unit = np.abs(matrix[:-1, :-1]).sum(axis=0).argmin()
+        matrix[:-1, unit], matrix[-1, unit] = 12.0, -12.0 * 120
+        top = model.log_visible(X.astype(np.float32)).max()
+        matrix[-1, unit] += top + 25 - model.log_visible(ones)[0]
+        harmed = replace(state, average=model.with_theta(theta))
+        return balanced(loop, harmed, *rest) if counts else harmed
+
+    monkeypatch.setattr(course, "balanced", after_harm)
+    for _ in range(2):
+        counts.append(np.mean(IPQNRBM(16, random_state=0).fit(X).sample(500).mean(axis=1) > 0.9))
+    assert counts[0] > 0.9
+    assert counts[1] < 0.02
+
+
+def test_a_large_set_is_read_several_times():
+    X = np.random.default_rng(0).random((100_000, 24)) < 0.5
+    assert IPQNRBM(8, random_state=0).fit(X).n_iter_ >= 6
 
 
 @pytest.mark.parametrize(("width", "n_hidden", "sums_visible"), [(400, 24, True), (64, 256, False)])

@@ -20,6 +20,7 @@ from skipqn._model.numeric import Numeric
 from skipqn._model.rbm import RBM
 from skipqn._training.cells import Cells
 from skipqn._training.dataset import Dataset
+from skipqn._training.pooling import PooledPrior, Pooling
 
 
 def ratings(n_rows=600, n_columns=150, seed=0):
@@ -131,3 +132,17 @@ def test_a_step_computes_fields_only_at_observed_cells(monkeypatch):
 def test_ratings_suit_other_settings(settings):
     full, X = ratings()
     assert relative_error(IPQNRBM(8, n_iter=30, random_state=0, **settings).fit(X), full, X) < 0.75
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 0.5])
+def test_the_pooled_priors_gradient_is_the_slope_of_its_value(l1_ratio):
+    rng, place = np.random.default_rng(0), Place().double
+    X = ratings(200, 80)[1] - 1
+    data = Dataset.scan(lambda index: X[index], Categorical(np.full(80, 5)), place, np.ones(200))
+    prior = PooledPrior(2.0, l1_ratio, 200, Pooling.of(data), rng.random(3))
+    model, change = (
+        RBM.from_parts(data.visible, Binary(3), *(rng.normal(size=s) for s in ((400, 3), 400, 3)))
+        for _ in range(2)
+    )
+    up, down = (prior.value(model.moved(e * change.theta)) for e in (1e-6, -1e-6))
+    assert_allclose(prior.gradient(model) @ change.theta, (up - down) / 2e-6, rtol=1e-5)

@@ -87,7 +87,7 @@ def prepare_fit(
     problem, held_out = problem_for(estimator, *halves, hidden, requested, labels)
     random = Random(problem.data.place, seed, 1, estimator._memory["n_steps"] if resumes else 0)
     state = first_state(estimator, problem, encoding, hidden, random, resumes=resumes)
-    course = _course(estimator, problem, held_out, state, started)
+    course = _course(estimator, problem, held_out, hidden, started)
     output = source.place if not target or source.place.xp is np else Place().double
     return Run(course.run(state, random), problem.data, held_out, encoding, types, seed, output)
 
@@ -259,7 +259,7 @@ def first_state(
 
 
 def _course(
-    estimator: Any, problem: Problem, held_out: Dataset | None, first: TrainingState, started: float
+    estimator: Any, problem: Problem, held_out: Dataset | None, hidden: Layer, started: float
 ) -> Course:
     data, size, is_auto = problem.data, estimator.batch_size, estimator.n_iter == "auto"
     budget = Budget(started, max_time=estimator.max_time or math.inf)
@@ -268,7 +268,7 @@ def _course(
         budget = replace(budget, n_steps=_MAX_WHOLE_STEPS if problem.whole_set else MAX_STEPS)
     elif not is_auto:
         budget = replace(budget, n_rows=float(estimator.n_iter * data.pass_length))
-    width = max(data.visible.size, first.model.hidden.size)
+    width = max(data.visible.size, hidden.size)
     batches = Batches.growing(
         width, budget.n_rows, is_accelerator=data.place.is_accelerator, row_share=problem.row_share
     )
@@ -278,10 +278,10 @@ def _course(
         batches = Batches(*[min(size, data.pass_length)] * 2)
     step_rows = data.pass_length if problem.whole_set else batches.first
     takes_all = size is None or (size != "auto" and size >= data.pass_length)
-    guess = first.prior.alpha if estimator.alpha == "auto" else None
+    tunes_alpha = estimator.alpha == "auto"
     may_hold_out = (
-        (guess is not None or ends_itself or problem.labels is not None)
+        (tunes_alpha or ends_itself or problem.labels is not None)
         and not takes_all
         and budget.n_rows >= _STEPS_TO_HOLD_OUT * step_rows
     )
-    return Course(problem, batches, budget, ends_itself, guess, held_out, may_hold_out)
+    return Course(problem, batches, budget, ends_itself, tunes_alpha, held_out, may_hold_out)

@@ -5,10 +5,10 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 
 from .._arrays.random import Random
+from .alpha import AlphaTuner
 from .balance import balanced
 from .dataset import Dataset
 from .loop import Loop
-from .prior import Prior
 from .probe import Probe
 from .problem import Problem
 from .review import Review
@@ -20,7 +20,6 @@ MAX_STEPS = 10_000
 # A fit that has settled within this share of its bound may explore again.
 _SHORT_SHARE = 0.15
 _HELD_SHARE, _MAX_HELD = 0.15, 4096
-_MAX_TIGHTENING = 2.5
 # The share of the training's work that the final check may take. A round of it costs about so many
 # steps, so a fit of a set length is checked only if that share covers one.
 _CHECK_SHARE, _ROUND_STEPS = 0.06, 30
@@ -51,8 +50,7 @@ class Course:
     ----------
     ends_itself : bool
         Whether to settle as soon as the fit stalls, however much of the budget is left.
-    guess : float or None
-        The first guess at α, if α is to be measured.
+    tunes_alpha : bool
     held_out : Dataset or None
         Rows that are never trained on. Without them, the fit holds some out while it explores.
     may_hold_out : bool
@@ -62,7 +60,7 @@ class Course:
     batches: Batches
     budget: Budget
     ends_itself: bool
-    guess: float | None
+    tunes_alpha: bool
     held_out: Dataset | None
     may_hold_out: bool
 
@@ -70,15 +68,17 @@ class Course:
         """Take steps, and report after each."""
         problem, held = self._while_exploring(random)
         labels = problem.labels.probe(problem.data, held) if problem.labels and held else None
-        checks = Review(Probe(problem, held or problem.data), self.guess if held else None, labels)
-        report = Report(state, 0.0, 0, 0.0)
+        probe = Probe(problem, held or problem.data)
+        alpha = AlphaTuner(probe, state.prior.alpha, labels) if self.tunes_alpha and held else None
+        checks = Review(probe, alpha, labels)
+        report = Report(state.with_prior(alpha=alpha.first) if alpha else state, 0.0, 0, 0.0)
         while True:
             loop = Loop(problem, random)
             report, budget = yield from self._explore(loop, report, checks)
             if is_checked := self._deserves_check(report.state):
                 budget = replace(budget, max_time=(1 - _CHECK_SHARE) * budget.max_time)
             loop = loop if problem is self.problem else Loop(self.problem, random)
-            report = yield from self._settle(loop, report, budget)
+            report = yield from self._settle(loop, report, budget, alpha)
             state = report.state
             may_go_on = self.ends_itself and state.n_steps < _SHORT_SHARE * self.budget.n_steps
             if not (may_go_on and checks.reopen_if_gained(problem, state)):
@@ -97,7 +97,7 @@ class Course:
         """Take steps at full length. Return the last report, and the budget for the whole fit."""
         report = replace(report, state=report.state.with_prior(n_rows=loop.problem.data.total))
         while report.progress < HOLD:
-            report = self._step(loop, report, self.budget)
+            report = self._step(loop, report, self.budget, checks.alpha)
             if checks.is_due(report.state) and report.progress < 1:
                 report = replace(report, state=checks.run(loop, report.state))
             report = replace(report, converged=report.state.n_steps >= checks.last_step)
@@ -108,12 +108,12 @@ class Course:
         return report, self.budget
 
     def _settle(
-        self, loop: Loop, report: Report, budget: Budget
+        self, loop: Loop, report: Report, budget: Budget, alpha: AlphaTuner | None
     ) -> Generator[Report, None, Report]:
         """Take ever shorter steps. Return the last report, which is not yielded."""
         report = replace(report, state=report.state.with_prior(n_rows=loop.problem.data.total))
         while report.progress < 1:
-            report = self._step(loop, report, budget)
+            report = self._step(loop, report, budget, alpha)
             if report.state.is_stationary and self.ends_itself:
                 report = replace(report, progress=1.0, converged=True)
             if report.progress < 1:
@@ -128,7 +128,7 @@ class Course:
             return replace(self.problem, data=halves[0]), halves[1]
         return self.problem, self.held_out
 
-    def _step(self, loop: Loop, report: Report, budget: Budget) -> Report:
+    def _step(self, loop: Loop, report: Report, budget: Budget, alpha: AlphaTuner | None) -> Report:
         state, data = report.state, loop.problem.data
         n_chains = wanted = self.batches.size(state.n_steps)
         if loop.problem.whole_set or not data.is_random:
@@ -136,22 +136,11 @@ class Course:
             wanted = length if loop.problem.whole_set else min(wanted, length)
         n_rows = int(min(wanted, budget.n_rows - report.rows_done))
         speed, prior = pace(report.progress), state.prior
-        state = replace(state, prior=self._tightened(prior, speed))
+        state = replace(state, prior=alpha.tightened(prior, speed)) if alpha else state
         state = replace(loop.step(state, n_rows, n_chains, speed * n_rows / wanted), prior=prior)
         progress = budget.progress(report.rows_done + n_rows, state.n_steps)
         passes = int((report.rows_done + n_rows) // self.problem.data.pass_length)
         return Report(state, report.rows_done + n_rows, n_rows, progress, report.converged, passes)
-
-    def _tightened(self, prior: Prior, speed: float) -> Prior:
-        """Keep α near its first guess while steps are long, and let it fall as they shrink.
-
-        An early measurement is too low, since the model has not yet had time to overfit. And the
-        noise that long steps leave in the weights stays there, unless the prior wears it away.
-        """
-        if self.guess is None or self.problem.is_deterministic:
-            return prior
-        more = min(_MAX_TIGHTENING * prior.alpha, max(prior.alpha, self.guess)) - prior.alpha
-        return replace(prior, alpha=prior.alpha + speed * more)
 
     def _deserves_check(self, explored: TrainingState) -> bool:
         problem, trainer = self.problem, self.problem.trainer

@@ -78,6 +78,11 @@ class Prior:
         pull *= model.theta
         return pull
 
+    def stiffness(self, model: RBM) -> Array:
+        """Return the second derivative of the weights' penalty, at each entry of Θ."""
+        of_abs = _ROUNDING**2 / _rounded_abs(model.theta) ** 3
+        return self.alpha / self.n_rows * (1 - self.l1_ratio + self.l1_ratio * of_abs)
+
     def curvature(self, model: RBM, direction: Array) -> tuple[Array, Callable[[], Array]]:
         """Return the Hessian's `cg.Curvature`, with each weight's taken at 0, its largest."""
         bias, change = model.visible_bias[None, :], model.with_theta(direction)

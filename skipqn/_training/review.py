@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from .._arrays.random import Random
 from .._inference.partition import LogPartition
+from .alpha import AlphaTuner
 from .loop import Loop
 from .probe import Probe
 from .problem import Problem
@@ -41,14 +42,13 @@ class Review:
     Parameters
     ----------
     probe : Probe
-    guess : float or None
-        The first guess at α, if α is to be measured.
+    alpha : AlphaTuner or None
     labels : LabelProbe or None
     """
 
-    def __init__(self, probe: Probe, guess: float | None, labels: LabelProbe | None) -> None:
-        self._labels = labels
-        self._probe, self._guess, self._next = probe, guess, float(_FIRST_REVIEW)
+    def __init__(self, probe: Probe, alpha: AlphaTuner | None, labels: LabelProbe | None) -> None:
+        self._probe, self.alpha, self._labels = probe, alpha, labels
+        self._next = float(_FIRST_REVIEW)
         self._last: _Point | None = None
         self._earned, self._fall, self._leap = math.inf, 0.0, math.inf
 
@@ -68,8 +68,8 @@ class Review:
             if self._last is not None and state.n_steps >= _MIN_STEPS:
                 self._earned = self._steps_earned(self._last, point, loop.problem)
             self._last = point
-        if self._guess is not None:
-            state = state.with_prior(alpha=self._probe.best_alpha(state, self._guess, self._labels))
+        if self.alpha:
+            state = state.with_prior(alpha=self.alpha.best(state))
         if self._labels:
             state = self._labels.revised(state)
         return with_tuned_chains(loop.problem, state, loop.random)
