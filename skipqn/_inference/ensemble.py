@@ -66,6 +66,11 @@ class WeightedStates:
         weights = weights / namespace(weights).sum(weights)
         return WeightedStates(self.model, *(x[:size, :] for x in rows), weights, self.hidden_given)  # type: ignore[call-arg]
 
+    def take(self, index: Array) -> "WeightedStates":
+        xp, parts = namespace(index), (self.given, self.field, self.other, self.weights)
+        given, field, other, weights = (xp.take(x, index, axis=0) for x in parts)
+        return WeightedStates(self.model, given, field, other, weights, self.hidden_given)
+
     @cached_property
     def _covariance(self) -> Callable[[Array], Array]:
         layer = self.model.visible if self.hidden_given else self.model.hidden

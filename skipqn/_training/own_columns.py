@@ -17,7 +17,7 @@ from .._inference.ensemble import Ensemble, WeightedStates
 from .._inference.partition import LogPartition
 from .._inference.sampler import Chains
 from .cells import Cells
-from .cg import Curvature
+from .cg import Curvature, Newton
 from .completion import Completed
 from .dataset import BatchPart, Dataset
 from .pooling import PooledPrior, Pooling
@@ -45,6 +45,10 @@ class OwnColumnsStep(NoisyStep):
         v, n = self.cells.reconstructed(model, h, self.random), min(_KEPT_ROWS, h.shape[0])
         chains = Chains(dense(v[:n, :]), h[:n, :])
         return replace(state, chains=chains), Ensemble([WeightedStates.of(model, v, rows.weights)])
+
+    def _odd_rise(self, newton: Newton) -> float:
+        """Each row has a reconstruction beside it, so none is out of sight."""
+        return 0.0
 
     def _covariance(self, ensemble: Ensemble) -> Curvature:
         """Rows differ in their columns, so each is compared only with its own reconstruction."""

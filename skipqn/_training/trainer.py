@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from .._arrays.functions import at_least, at_most
+from .._arrays.functions import at_least, at_most, inner
 from .._arrays.namespace import Array
 from .._arrays.random import Random
 from .._inference.ensemble import Ensemble
@@ -20,6 +20,8 @@ DAMPING = 0.7
 # The nats of KL divergence by which a noisy step may move the model. The quadratic understates the
 # growth of rare states, which enumeration sees, and of unbounded hidden units.
 _RADIUS, _SHORT_RADIUS = 16.0, 4.0
+# Of a batch's oddest rows, none may rise by over these nats, beyond so many deviations of the rest.
+_ODD_ROWS, _MAX_RISE, _DEVIATIONS = 8, 15.0, 3.0
 
 Enumerate = Callable[[RBM], tuple[Ensemble, Array]]
 """Gives a model's exact ensemble and log Z."""
@@ -97,7 +99,20 @@ class NoisyStep(Step):
         is_steep = self.enumerate is not None or model.hidden.counts is None
         bound = length_for(_SHORT_RADIUS if is_steep or is_rough else _RADIUS, newton.gain)
         # A relaxation below 1 means that steps overshoot, so it shortens bounded ones too.
-        return self.pace * relaxation * at_most(bound / at_least(relaxation + 0 * bound, 1.0), 1.0)
+        length = relaxation * at_most(bound / at_least(relaxation + 0 * bound, 1.0), 1.0)
+        return self.pace * length / at_least(length * self._odd_rise(newton) / _MAX_RISE, 1.0)
+
+    def _odd_rise(self, newton: Newton) -> Array | float:
+        """Return the most that a whole step would raise a row, beyond the others' spread.
+
+        No chain is near a rare row, so they miss its curvature. One step could make it a mode that
+        then captures them all.
+        """
+        rows = self.data.blocks[0]
+        xp, gaps = rows.model.place.xp, rows.h - self.data.activity
+        odd = rows.take(xp.argsort(-xp.vecdot(gaps, gaps))[: min(_ODD_ROWS, gaps.shape[0])])
+        rise = xp.max(odd.along(newton.step)[0]) - inner(newton.step, self.data.mean)
+        return rise - _DEVIATIONS * abs(newton.gain) ** 0.5
 
 
 @dataclass(frozen=True)
