@@ -1,6 +1,6 @@
 """Default fits to mixtures whose true likelihood is known, each drawn afresh from a seed.
 
-Seeds below 3,000 were seen while the defaults were developed. The published run starts there.
+Seeds below 4,000 were seen while the defaults were developed. The published run starts there.
 """
 
 import warnings
@@ -16,7 +16,7 @@ from skipqn import IPQNRBM
 from .harness import Options
 
 KINDS = ["dense bits", "sparse bits", "categorical", "gaussian", "numeric", "mixed"]
-FIRST_SEED, N_PROBLEMS, N_TEST = 3000, 100, 2000
+FIRST_SEED, N_PROBLEMS, N_TEST = 4000, 100, 2000
 # Long fits take about 100 times the work, so they are for the smallest so many problems in doubt.
 TRAINERS, N_LONG = ["IPQNRBM", "HFRBM", "CDRBM"], 20
 # The most cells in a training set, and the most weights in a model.

@@ -203,6 +203,18 @@ def test_the_final_check_finds_a_heavy_mode_that_only_noise_leads_to(monkeypatch
     assert counts[1] < 0.02
 
 
+@pytest.mark.parametrize("RBM", [IPQNRBM, HFRBM])
+def test_one_rare_row_does_not_become_a_mode(RBM):
+    rng = np.random.default_rng(0)
+    X = rng.random((20_000, 64)) < 0.01
+    X[::1000, :30] = True
+    rows = np.array([X[0], 0 * X[0]], np.float32)
+    for seed in range(3):
+        model = RBM(200, n_iter=3, random_state=seed)
+        steps = preparation.prepare_fit(model, X, Source.of(X), np.ones(len(X)), 0.0).steps
+        assert max(-np.diff(r.state.model.log_visible(rows))[0] for r in steps) < 40
+
+
 def test_a_large_set_is_read_several_times():
     X = np.random.default_rng(0).random((100_000, 24)) < 0.5
     assert IPQNRBM(8, random_state=0).fit(X).n_iter_ >= 6

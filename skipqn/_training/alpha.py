@@ -22,8 +22,8 @@ _SPREAD, _MAX_CHANGE = 1.0, 2.0
 # The gap still widens while a fit settles, after the last measurement.
 _LATER_GROWTH = 1.1
 _DAMPING, _MAX_TIGHTENING = (0.2, 0.04), 2.5
-# With few rows α starts at this share of the guess, and its measurement lags more as it climbs.
-_FEW_ROWS, _LOW_START, _GROWTH_FROM_BELOW = 1024, 0.35, 1.2
+# With few rows α starts at this share of the guess.
+_FEW_ROWS, _LOW_START = 1024, 0.35
 # Their solve for u. The likelihood's curvature is taken as this share of the Fisher matrix.
 _CURVATURE_SHARE, _SOLVE_DAMPING, _CG_ITER = 0.3, (0.05, 0.02), 12
 
@@ -93,8 +93,7 @@ class AlphaTuner:
             mean = float(weights @ values)
             gap += sign * mean
             variance += noise * float(weights @ (values - mean) ** 2)
-        growth = _GROWTH_FROM_BELOW if self._has_few_rows else _LATER_GROWTH
-        scale = growth * state.prior.n_rows / (float(inner(pull, direction)) + 1e-30)
+        scale = _LATER_GROWTH * state.prior.n_rows / (float(inner(pull, direction)) + 1e-30)
         alpha = _combined(state.prior.alpha, self.guess, scale * gap, scale * variance**0.5)
         # Weights that are drawn from the prior have α ⟨∇penalty, w⟩ = their number. The data has
         # made these ones larger than that, if the bound is the lesser.
