@@ -76,7 +76,10 @@ class Regions:
         sampler = choose_sampler(model, chains, random)
         sweep = sampler.run(model, chains, 10, random)
         far, lower_bound = _far_modes(model, sweep.chains.h, n_searches, random)
-        means = model.visible_mean(model.hidden.mean(sweep.hidden_field))
+        # All chains may drain into one mode, so some count where they started.
+        n_kept = h.shape[0] // 4
+        places = [model.hidden_field(chains.v[:n_kept, :]), sweep.hidden_field[n_kept:, :]]
+        means = model.visible_mean(model.hidden.mean(place.xp.concat(places)))
         members = _clusters(model.visible.features(means)) + 0.1 / h.shape[0]
         centres = place.xp.concat([place.array(members / members.sum(1)[:, None]) @ means, far])
         fields = model.visible.field((1 - _BLUR) * centres + _BLUR * model.visible.neutral(place))
