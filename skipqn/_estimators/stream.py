@@ -7,7 +7,7 @@ reservoir began, in `fit` or before the model was saved, are replaced by the mod
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -70,6 +70,8 @@ class Stream:
         All weights here are counts of rows on this scale.
     is_edited : bool
         Whether the user has changed the weights, so that they must not start afresh.
+    loop : Loop or None
+        The last call's, unless the encoding or the model has changed since.
     """
 
     encoding: Encoding
@@ -106,6 +108,16 @@ class Stream:
         return self
 
 
+class _Plan(NamedTuple):
+    """One call's rows, the size of its batches, and the factor on each step's length."""
+
+    data: Dataset
+    batches: Batches
+    size: int
+    paces: list[float]
+    tunes_chains: bool
+
+
 class Chunk:
     """One call of `partial_fit`. After its steps, `stream` is the state for the next call."""
 
@@ -121,16 +133,17 @@ class Chunk:
         )
         seed = estimator._seed if resumes else draw_seed(estimator.random_state)
         self._random = Random(self._place, seed, 1, estimator._memory["n_steps"] if resumes else 0)
-        self._n_draws, self._has_changed = 0, False
         past = self._resumed() if resumes else None
         self._scale = (past.scale if past else WeightScale()).added(weights)
         self._weights = self._scale.counts(weights)
-        self.stream = self._with_chunk(past and past.on_scale(self._scale))
-        data = self._drawn()
+        stream = self._with_chunk(past and past.on_scale(self._scale))
+        # A model that has started afresh repeats the earlier draws.
+        n_repeated = int(past.state.rows_drawn - stream.state.rows_drawn) if past else 0
+        self.stream, plan = self._planned(stream, n_repeated)
         output, fitted = source.place, Place.of(estimator.components_) if resumes else source.place
         output = output.single if fitted.dtype == fitted.xp.float32 else output.double
         self.run = preparation.Run(
-            self._steps(data), data, None, self.stream.encoding, types, seed, output
+            self._steps(plan), plan.data, None, self.stream.encoding, types, seed, output
         )
 
     def _resumed(self) -> Stream:
@@ -147,7 +160,6 @@ class Chunk:
             and _is_unedited(estimator, stream)
         ):
             return stream
-        self._has_changed = True
         prior = Prior(estimator.alpha_, estimator.l1_ratio_, memory["n_rows"])
         state = TrainingState.start(
             model, prior, place.array(estimator._remembered("hidden")), random
@@ -208,7 +220,6 @@ class Chunk:
     def _reviewed(self, stream: Stream | None, reservoir: Reservoir) -> Stream:
         """Fit the encoding and the prior to all rows so far, and carry the model over."""
         estimator, random, (source, weights) = self._estimator, self._random, reservoir.everything()
-        self._has_changed = True
         old, replay = (stream.encoding, stream.replay) if stream else (None, None)
         real, is_edited = source, stream is not None and stream.is_edited
         if old and replay:
@@ -229,7 +240,6 @@ class Chunk:
             state = preparation.first_state(
                 estimator, problem, encoding, self._hidden, random, resumes=False
             )
-            self._n_draws += int(stream.state.rows_drawn) if stream else 0
         else:
             state, replay = self._carried_over(stream, encoding, problem)
         zeros = np.zeros(encoding.n_columns)
@@ -277,38 +287,31 @@ class Chunk:
         trainer = preparation.trainer_for(estimator, data.visible)
         return preparation.new_problem(trainer, data, summary, enumeration)
 
-    def _drawn(self) -> Dataset:
+    def _planned(self, stream: Stream, n_repeated: int) -> tuple[Stream, _Plan]:
         """Draw this call's rows, and plan its steps."""
-        stream, random, state = self.stream, self._random, self.stream.state
+        estimator, random, state = self._estimator, self._random, stream.state
         parts = stream.encoding, self._source, self._weights, stream.reservoir, stream.replay
         mixture = Mixture.of(*parts, random)
-        self._n_draws += mixture.n_draws
-        self._paces = self._planned_paces(mixture.real_share)
+        n_draws = n_repeated + mixture.n_draws
+        width = max(stream.encoding.layer.size, self._hidden.size)
+        batches = Batches.for_stream(width, estimator.batch_size, n_draws)
+        n_steps = max(1, round(n_draws / batches.size(state.n_steps)))
+        caution = mixture.real_share**_REAL_SHARE_POWER
+        caution *= _PACE if estimator._trainer().is_second_order else 1.0
+        paces = [float(caution * stream_pace(state.n_steps + i)) for i in range(n_steps)]
         numbers, weights, replay = mixture.draw(
-            self._n_draws, self._paces.sum(), stream.scale.usual_count, random
+            n_draws, sum(paces), stream.scale.usual_count, random
         )
         if mixture.is_novel:
-            first = max(state.fresh_from, state.n_steps - _REMEMBERED * len(self._paces))
+            first = max(state.fresh_from, state.n_steps - _REMEMBERED * n_steps)
             state = replace(state, fresh_from=first)
-        self._retunes = state.n_steps > _YOUNG_STEPS and (mixture.is_novel or self._has_changed)
-        self.stream = replace(stream, state=state, replay=replay)
-        return preparation.dataset(stream.encoding, numbers, weights, self._place)
+        tunes_chains = state.n_steps > _YOUNG_STEPS and (mixture.is_novel or stream.loop is None)
+        data = preparation.dataset(stream.encoding, numbers, weights, self._place)
+        plan = _Plan(data, batches, min(n_draws // n_steps, batches.last), paces, tunes_chains)
+        return replace(stream, state=state, replay=replay), plan
 
-    @property
-    def _batches(self) -> Batches:
-        width = max(self.stream.encoding.layer.size, self._hidden.size)
-        return Batches.for_stream(width, self._estimator.batch_size, self._n_draws)
-
-    def _planned_paces(self, real_share: float) -> np.ndarray:
-        """Return the factor on the length of each step of this call."""
-        first = self.stream.state.n_steps
-        n_steps = max(1, round(self._n_draws / self._batches.size(first)))
-        caution = real_share**_REAL_SHARE_POWER
-        caution *= _PACE if self._estimator._trainer().is_second_order else 1.0
-        return caution * np.array([stream_pace(first + i) for i in range(n_steps)])
-
-    def _steps(self, data: Dataset) -> Iterator[Report]:
-        stream, estimator = self.stream, self._estimator
+    def _steps(self, plan: _Plan) -> Iterator[Report]:
+        stream, estimator, data = self.stream, self._estimator, plan.data
         summary = stream.summary or Summary.of(data)
         problem, prior = (
             self._problem(data, summary),
@@ -321,15 +324,14 @@ class Chunk:
         elif estimator.alpha != "auto":
             prior = replace(prior, alpha=float(estimator.alpha))
         loop = Loop(problem, self._random, stream.loop)
-        state, batches, paces = replace(stream.state, prior=prior), self._batches, self._paces
-        state = with_tuned_chains(problem, state, self._random) if self._retunes else state
-        size = min(self._n_draws // len(paces), batches.last)
-        for step, pace in enumerate(paces.tolist(), 1):
-            state = loop.step(state, size, batches.size(state.n_steps), pace)
+        state = replace(stream.state, prior=prior)
+        state = with_tuned_chains(problem, state, self._random) if plan.tunes_chains else state
+        for step, pace in enumerate(plan.paces, 1):
+            state = loop.step(state, plan.size, plan.batches.size(state.n_steps), pace)
             if stream.replay and stream.replay.travel < _AVERAGED_TRAVEL:
                 state = replace(state, average=state.model)
             self.stream = replace(stream, state=state, summary=summary, loop=loop)
-            yield Report(state, step * size, size, step / len(paces))
+            yield Report(state, step * plan.size, plan.size, step / len(plan.paces))
 
 
 def _is_unedited(estimator: Any, stream: Stream) -> bool:

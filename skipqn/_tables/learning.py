@@ -85,7 +85,7 @@ class _Learner:
         self.readers: dict[int, Reader] = {}
         self.tallies: dict[int, tuple[np.ndarray, float]] = {}
         self.texts: dict[int, np.ndarray] = {}  # the labels of columns that nobody called labels
-        self.is_table, self.missing_share = True, 0.0
+        self.is_table = True
         has_large = source.matrix is not None and _has_large_integers(source.matrix)
         needs_readers = source.columns or has_large or "categorical" in self.types
         for i, kind in enumerate(self.types if needs_readers else ()):
@@ -155,15 +155,20 @@ class _Learner:
         size = effective_size(totals, observations(totals, log2_possible_rows))
         return self.weights if size > 0.999 * totals.sum() else self.weights / totals.sum() * size
 
-    def encoders(self) -> list[Encoder]:
+    @cached_property
+    def _gaps(self) -> tuple[np.ndarray, float]:
+        """Which columns have no value, and the share of all cells that are missing."""
         is_empty, n_missing = np.ones(len(self.types), bool), 0.0
         for block, weights in weighted_blocks(self.X, self.weights):
             has_missing = checked_extent(block, self.source.names).has_missing
             is_missing = map_values(np.isnan, block) if has_missing else np.zeros((0, 1), bool)
             is_empty &= is_missing.sum(axis=0) == block.shape[0]
             n_missing += weights @ is_missing.sum(axis=1) if has_missing else 0.0
-        self.missing_share = n_missing / self.weights.sum() / len(self.types)
         is_empty[[i for i, (totals, _) in self.tallies.items() if len(totals)]] = False
+        return is_empty, n_missing / self.weights.sum() / len(self.types)
+
+    def encoders(self) -> list[Encoder]:
+        is_empty = self._gaps[0]
         self.types[is_empty] = "empty"
         self.readers = {i: reader for i, reader in self.readers.items() if not is_empty[i]}
         encoders = [
@@ -188,7 +193,7 @@ class _Learner:
         is_open = (self.types == "auto") | (self.types == "numeric")
         is_open[list(self.readers)] = False
         columns, tally = np.flatnonzero(is_open), Counter[float]()
-        if not len(columns) or not is_scant(self.missing_share, len(self.types)):
+        if not len(columns) or not is_scant(self._gaps[1], len(self.types)):
             return None
         for block, weights in weighted_blocks(self.X, self.counts):
             block = dense(take_columns(block, columns))
