@@ -43,7 +43,8 @@ def test_a_fit_that_reaches_its_bound_says_so(bits, monkeypatch):
         assert not IPQNRBM(32, random_state=0).fit(bits).converged_
 
 
-def test_the_final_check_mends_a_lopsided_model(monkeypatch):
+@pytest.mark.parametrize(("n_hidden", "expectation"), [(16, "auto"), (8, "exact")])
+def test_the_final_check_mends_a_lopsided_model(n_hidden, expectation, monkeypatch):
     (X, centres), balanced, errors = far_clusters(1500), course.balanced, []
 
     def after_harm(loop, state, *rest):
@@ -56,7 +57,8 @@ def test_the_final_check_mends_a_lopsided_model(monkeypatch):
 
     monkeypatch.setattr(course, "balanced", after_harm)
     for _ in range(2):
-        samples = IPQNRBM(16, random_state=0).fit(X).sample(4000)
+        model = IPQNRBM(n_hidden, expectation=expectation, batch_size=256, random_state=0)
+        samples = model.fit(X).sample(4000)
         errors.append(np.abs(shares(samples, centres) - shares(X, centres)).max())
     assert errors[0] > 0.2
     assert errors[1] < 0.04

@@ -84,12 +84,16 @@ class Course:
             if not (may_go_on and checks.reopen_if_gained(problem, state)):
                 break
             report = replace(report, progress=0.0, converged=False)
-        if self.problem.enumeration is not None:
-            state = replace(state, chains=loop.exact_chains(state.average))
-        elif is_checked:
+        if is_checked:
+            state = self._with_fresh_chains(loop, state)
             max_sweeps = _CHECK_SHARE * state.n_steps * len(state.chains) * (2 + state.n_sweeps)
             state = balanced(loop, state, max_sweeps, self.budget)
-        yield replace(report, state=state)
+        yield replace(report, state=self._with_fresh_chains(loop, state))
+
+    def _with_fresh_chains(self, loop: Loop, state: TrainingState) -> TrainingState:
+        if self.problem.enumeration is None:
+            return state
+        return replace(state, chains=loop.exact_chains(state.average))
 
     def _explore(
         self, loop: Loop, report: Report, checks: Review
@@ -145,8 +149,10 @@ class Course:
     def _deserves_check(self, explored: TrainingState) -> bool:
         problem, trainer = self.problem, self.problem.trainer
         is_likelihood = trainer.completion.sparsity is None and not problem.labels
-        is_sampled = trainer.keeps_chains and trainer.averages and problem.has_chains
+        # Even with exact expectations, an average of iterates need not have their shares.
+        has_samples = trainer.keeps_chains if problem.has_chains else bool(problem.enumeration)
+        is_averaged = has_samples and trainer.averages and not problem.is_deterministic
         is_long = _CHECK_SHARE * explored.n_steps / HOLD >= _ROUND_STEPS
         # Between two unbounded layers, a small step can raise a mode that no chain has seen.
         is_safe = any(x.counts is not None for x in (explored.model.visible, explored.model.hidden))
-        return is_likelihood and is_sampled and is_safe and (self.ends_itself or is_long)
+        return is_likelihood and is_averaged and is_safe and (self.ends_itself or is_long)
