@@ -96,7 +96,7 @@ def test_real_valued_columns_match_quadrature(name):
     first, rows = p.reshape(len(axis), -1)[[28, 38]], [[axis[28], np.nan], [axis[38], np.nan]]
     assert_allclose(model.impute(rows)[:, 1], first @ axis / first.sum(axis=1), atol=0.08)
     assert_allclose(model.score_samples(rows), np.log(first.sum(axis=1) / 0.25), atol=0.15)
-    draws = model.sample(4000, random_state=0)
+    draws = model.sample(16_000, random_state=0)
     assert_allclose(draws.mean(axis=0), p @ grid, atol=0.12)
     assert_allclose(np.cov(draws.T), np.cov(grid.T, aweights=p), rtol=0.2)
 
