@@ -1,6 +1,6 @@
 """Default fits to mixtures whose true likelihood is known, each drawn afresh from a seed.
 
-Seeds below 4,000 were seen while the defaults were developed. The published run starts there.
+Seeds below 4,000 were used to develop the defaults. The published run starts there.
 """
 
 import warnings
