@@ -23,7 +23,7 @@ _SPREAD, _MAX_CHANGE = 1.0, 2.0
 _LATER_GROWTH = 1.1
 _DAMPING, _MAX_TIGHTENING = (0.2, 0.04), 2.5
 # With few rows α starts at this share of the guess.
-_FEW_ROWS, _LOW_START = 1024, 0.35
+_FEW_ROWS, _LOW_START = 512, 0.35
 # Their solve for u. The likelihood's curvature is taken as this share of the Fisher matrix.
 _CURVATURE_SHARE, _SOLVE_DAMPING, _CG_ITER = 0.3, (0.05, 0.02), 12
 
