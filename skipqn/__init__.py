@@ -1,13 +1,13 @@
 """Restricted Boltzmann machines for scikit-learn, with no learning rate and a true likelihood."""
 
 from ._estimators.cd import CDRBM
-from ._estimators.classifier import RBMClassifier
 from ._estimators.hf import HFRBM
-from ._estimators.imputer import RBMImputer
 from ._estimators.ip import IPRBM
 from ._estimators.ipqn import IPQNRBM
-from ._estimators.outliers import RBMOutlierDetector
 from ._inference.partition import LogPartition
+from ._jobs.classifier import RBMClassifier
+from ._jobs.imputer import RBMImputer
+from ._jobs.outliers import RBMOutlierDetector
 
 __version__ = "0.2.0"
 __all__ = [

@@ -8,7 +8,7 @@ import pytest
 
 import skipqn
 
-FLOORS = ["_arrays", "_model", "_inference", "_training", "_tables", "_estimators"]
+FLOORS = ["_arrays", "_model", "_inference", "_training", "_tables", "_estimators", "_jobs"]
 
 
 def imports(source, package):
@@ -27,7 +27,7 @@ def breaches(source, floor):
         top, _, rest = name.partition(".")
         points_up = top == "skipqn" and rest.split(".")[0] not in allowed
         # Tables may use scikit-learn's array helpers, but not its estimator protocol.
-        may_use_sklearn = floor == "_estimators" or (floor == "_tables" and "utils" in rest)
+        may_use_sklearn = floor in FLOORS[-2:] or (floor == "_tables" and "utils" in rest)
         if points_up or (top == "sklearn" and not may_use_sklearn):
             yield name
 

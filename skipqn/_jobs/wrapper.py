@@ -5,8 +5,8 @@ from typing import Any
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
 
-from .base import BaseRBM
-from .ipqn import IPQNRBM
+from .._estimators.base import BaseRBM
+from .._estimators.ipqn import IPQNRBM
 
 
 class Wrapper(BaseEstimator):

@@ -13,12 +13,12 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from .._arrays.functions import blocks
 from .._arrays.namespace import Array, Place, to_numpy
+from .._estimators.fitted import unit_mean
+from .._estimators.placement import read_source
+from .._estimators.target import Target, with_column
+from .._estimators.validation import POSITIVE, check_argument
 from .._tables.column import Column, is_missing
 from .._tables.labels import Labels
-from .fitted import unit_mean
-from .placement import read_source
-from .target import Target, with_column
-from .validation import POSITIVE, check_argument
 from .wrapper import Wrapper
 
 

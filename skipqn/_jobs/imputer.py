@@ -8,8 +8,8 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
+from .._estimators.validation import check_argument
 from .._tables import frames
-from .validation import check_argument
 from .wrapper import Wrapper
 
 

@@ -1,0 +1,1 @@
+"""One estimator for each job, built on the RBMs."""
