@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 from skipqn import IPQNRBM
-from skipqn._estimators import saving
 from skipqn._estimators.attributes import HIDDEN_LAYERS
+from skipqn._tables import saved
 from skipqn._tables.encoder import Encoder
 
 from .brute import KINDS, clustered
@@ -69,7 +69,7 @@ def test_the_fixtures_hold_every_estimator_encoder_and_hidden_type():
     models = [model for model, *_ in released_models()]
     assert len({type(model) for model in models}) == 4
     encoders = {type(encoder) for model in models for encoder in model._encoding.encoders}
-    assert encoders == {kind for kind in saving._CLASSES.values() if issubclass(kind, Encoder)}
+    assert encoders == {kind for kind in saved._CLASSES.values() if issubclass(kind, Encoder)}
     hidden = {kind for model in models for kind in model._memory["hidden_types"]}
     assert hidden == set(HIDDEN_LAYERS)
 

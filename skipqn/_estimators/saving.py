@@ -1,60 +1,17 @@
 """The saved form of an estimator: plain values and NumPy arrays, with a format version."""
 
 import inspect
-from dataclasses import fields, is_dataclass
 from typing import Any
 
 import array_api_compat
 import numpy as np
 
 from .._arrays.namespace import Place, to_numpy
-from .._tables.binary import BinaryEncoder, FlagEncoder
-from .._tables.categorical import CategoricalEncoder, unpooled
-from .._tables.column import Column
-from .._tables.empty import EmptyEncoder
 from .._tables.encoding import Encoding
-from .._tables.frames import Layout
-from .._tables.gaussian import GaussianEncoder
-from .._tables.labels import Labels
-from .._tables.levels import Levels
-from .._tables.numeric import NumericEncoder
-from .._tables.one_hot import OneHotEncoder
-from .._tables.scales import Scale
+from .._tables.saved import from_plain, to_plain
 from . import attributes
 
 FORMAT_VERSION = 2
-# These names, and the classes' fields, are part of the format.
-_CLASSES: dict[str, Any] = {
-    "encoding": Encoding,
-    "binary": BinaryEncoder,
-    "flags": FlagEncoder,
-    "one-hot": OneHotEncoder,
-    "categorical": CategoricalEncoder,
-    "gaussian": GaussianEncoder,
-    "numeric": NumericEncoder,
-    "empty": EmptyEncoder,
-    "levels": Levels,
-    "labels": Labels,
-    "scale": Scale,
-    "layout": Layout,
-}
-_NAMES = {cls: name for name, cls in _CLASSES.items()}
-
-
-def _plain(value: Any) -> Any:
-    if is_dataclass(value):
-        own = {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
-        return {"class": _NAMES[type(value)], **own}
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    return list(map(_plain, value)) if isinstance(value, list) else value
-
-
-def _built(value: Any) -> Any:
-    if isinstance(value, dict):
-        own = {key: _built(item) for key, item in value.items()}
-        return _CLASSES[own.pop("class")](**own) if "class" in own else own
-    return list(map(_built, value)) if isinstance(value, list) else value
 
 
 def to_saved(state: dict[str, Any]) -> dict[str, Any]:
@@ -66,7 +23,7 @@ def to_saved(state: dict[str, Any]) -> dict[str, Any]:
     if stream := state.get("_stream"):
         saved["_memory"] = state["_memory"] | {"weight_scale": tuple(stream.scale)}
     if "_encoding" in saved:
-        saved |= {"_encoding": _plain(saved["_encoding"]), "_cache": {}, "_stream": None}
+        saved |= {"_encoding": to_plain(state["_encoding"]), "_cache": {}, "_stream": None}
     return saved | {"_format_version": FORMAT_VERSION}
 
 
@@ -79,7 +36,9 @@ def from_saved(saved: dict[str, Any], estimator_class: type) -> dict[str, Any]:
         )
     if version == 1:
         return _from_format_1(state, estimator_class)
-    return state | ({"_encoding": _built(state["_encoding"])} if "_encoding" in state else {})
+    if "_encoding" in state:
+        state["_encoding"] = from_plain(state["_encoding"], version)
+    return state
 
 
 def _from_format_1(state: dict[str, Any], estimator_class: type) -> dict[str, Any]:
@@ -90,7 +49,7 @@ def _from_format_1(state: dict[str, Any], estimator_class: type) -> dict[str, An
     if "_encoder" not in state:
         return state
     del state["_log_z_cache"]
-    encoding, old = _encoding_of_format_1(state.pop("_encoder"), state), state["_memory"]
+    encoding, old = from_plain(state.pop("_encoder"), 1), state["_memory"]
     memory: dict[str, Any] = {
         key: old[key] for key in ("hidden", "n_rows", "n_steps", "rows_drawn")
     } | {
@@ -110,21 +69,6 @@ def _from_format_1(state: dict[str, Any], estimator_class: type) -> dict[str, An
         | state
         | {"_encoding": encoding, "_memory": memory, "_cache": {}, "_stream": None}
     )
-
-
-def _encoding_of_format_1(old: dict[str, Any], state: dict[str, Any]) -> Encoding:
-    columns = np.arange(state["n_features_in_"])
-    if old["name"] == "binary":
-        return Encoding([BinaryEncoder(columns, old["low"], old["high"], old["is_whole"])])
-    if old["name"] == "gaussian":
-        reach, spacing = np.full(len(columns), 100.0), np.zeros(len(columns))
-        return Encoding([GaussianEncoder(columns, old["mean"], old["variance"], reach, spacing)])
-    levels, shares = map(list, zip(*(unpooled(len(x)) for x in old["categories"]), strict=True))
-    readers = {
-        i: Labels(Column.of(x).values if x.dtype == object else x)
-        for i, x in enumerate(old["categories"])
-    }
-    return Encoding([CategoricalEncoder(columns, levels, shares, old["n_rows"])], readers)  # type: ignore[arg-type]
 
 
 def _field_spread_of_format_1(variance: float, encoding: Encoding, state: dict[str, Any]) -> float:

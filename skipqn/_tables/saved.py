@@ -1,0 +1,81 @@
+"""The saved form of an encoding: plain values and NumPy arrays."""
+
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+
+from .binary import BinaryEncoder, FlagEncoder
+from .categorical import CategoricalEncoder, unpooled
+from .column import Column
+from .empty import EmptyEncoder
+from .encoding import Encoding
+from .frames import Layout
+from .gaussian import GaussianEncoder
+from .labels import Labels
+from .levels import Levels
+from .numeric import NumericEncoder
+from .one_hot import OneHotEncoder
+from .scales import Scale
+
+# These names, and the classes' fields, are part of the format.
+_CLASSES: dict[str, Any] = {
+    "encoding": Encoding,
+    "binary": BinaryEncoder,
+    "flags": FlagEncoder,
+    "one-hot": OneHotEncoder,
+    "categorical": CategoricalEncoder,
+    "gaussian": GaussianEncoder,
+    "numeric": NumericEncoder,
+    "empty": EmptyEncoder,
+    "levels": Levels,
+    "labels": Labels,
+    "scale": Scale,
+    "layout": Layout,
+}
+_NAMES = {cls: name for name, cls in _CLASSES.items()}
+
+
+def to_plain(encoding: Encoding) -> dict[str, Any]:
+    """Return an encoding in the present format."""
+    return _plain(encoding)
+
+
+def from_plain(plain: dict[str, Any], version: int) -> Encoding:
+    """Rebuild an encoding that was saved in this version of the format."""
+    return _from_format_1(plain) if version == 1 else _built(plain)
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        own = {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
+        return {"class": _NAMES[type(value)], **own}
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return list(map(_plain, value)) if isinstance(value, list) else value
+
+
+def _built(value: Any) -> Any:
+    if isinstance(value, dict):
+        own = {key: _built(item) for key, item in value.items()}
+        return _CLASSES[own.pop("class")](**own) if "class" in own else own
+    return list(map(_built, value)) if isinstance(value, list) else value
+
+
+def _from_format_1(old: dict[str, Any]) -> Encoding:
+    """Format 1 had one encoder for all the columns."""
+    if old["name"] == "binary":
+        columns = np.arange(len(old["low"]))
+        return Encoding([BinaryEncoder(columns, old["low"], old["high"], old["is_whole"])])
+    if old["name"] == "gaussian":
+        columns = np.arange(len(old["mean"]))
+        reach = np.full(len(columns), 100.0)
+        spacing = np.zeros(len(columns))
+        return Encoding([GaussianEncoder(columns, old["mean"], old["variance"], reach, spacing)])
+    columns = np.arange(len(old["categories"]))
+    levels, shares = map(list, zip(*(unpooled(len(x)) for x in old["categories"]), strict=True))
+    readers = {
+        i: Labels(Column.of(x).values if x.dtype == object else x)
+        for i, x in enumerate(old["categories"])
+    }
+    return Encoding([CategoricalEncoder(columns, levels, shares, old["n_rows"])], readers)  # type: ignore[arg-type]
