@@ -1,7 +1,5 @@
 """Primitives for arrays of log-odds, each with a compiled version for NumPy."""
 
-from functools import partial
-
 import numpy as np
 
 from .functions import as_type_of, overwrite, sigmoid, softplus
@@ -14,19 +12,16 @@ _MAX_EXPONENT = 700.0  # of a float64
 
 def bit_means(log_odds: Array) -> Array:
     if is_compiled(log_odds):
-        by_rows(kernels().bit_means, log_odds, out := np.empty_like(log_odds))
+        out = np.empty_like(log_odds)
+        by_rows(kernels().bit_means, (), log_odds, out, cells=out.size)
         return out
     return sigmoid(log_odds)
 
 
 def draw_bits(log_odds: Array, random: Random) -> Array:
     if is_compiled(log_odds):
-        by_rows(
-            kernels().draw_bits,
-            log_odds,
-            random.keys(len(log_odds)),
-            out := np.empty_like(log_odds),
-        )
+        out = np.empty_like(log_odds)
+        by_rows(kernels().draw_bits, (), log_odds, random.keys(len(out)), out, cells=out.size)
         return out
     threshold = overwrite("tanh", 0.5 * log_odds)
     threshold += 1.0
@@ -37,7 +32,15 @@ def flip_bits(log_odds: Array, bits: Array, offered: float, random: Random) -> A
     """Offer a share `offered` of the bits a flip, and accept by Metropolis's rule."""
     if is_compiled(log_odds) and is_compiled(bits):
         keys, out = random.keys(len(bits)), np.empty_like(bits)
-        by_rows(partial(kernels().flip_bits, np.float32(1 / offered)), log_odds, bits, keys, out)
+        by_rows(
+            kernels().flip_bits,
+            (np.float32(1 / offered),),
+            log_odds,
+            bits,
+            keys,
+            out,
+            cells=out.size,
+        )
         return out
     log_u = overwrite("log", random.uniform(log_odds.shape) / offered)
     flips = (log_u < (1.0 - 2.0 * bits) * log_odds) & (log_u < 0.0)
@@ -47,7 +50,8 @@ def flip_bits(log_odds: Array, bits: Array, offered: float, random: Random) -> A
 def softplus_sums(x: Array) -> Array:
     """Return the sum of log(1 + exp(x)) over each row."""
     if is_compiled(x):
-        by_rows(kernels().softplus_sums, x, out := np.empty(len(x), np.float32))
+        out = np.empty(len(x), np.float32)
+        by_rows(kernels().softplus_sums, (), x, out, cells=x.size)
         return out
     return namespace(x).sum(softplus(x), axis=1)
 

@@ -327,3 +327,135 @@ def paired_products(x: Any, y: Any, rows: Any, others: Any, out: Any) -> None:
             for j in range(x.shape[1]):
                 total += x[row, j] * y[other, j]
             out[i, k] = total
+
+
+@numba.njit(inline="always")
+def _load_columns(x: Any, row: Any, n: Any, first: Any, width: Any, tile: Any) -> None:
+    for k in range(width):
+        for r in range(n):
+            tile[k, r] = x[u64(row + r), u64(first + k)]
+
+
+@numba.njit(inline="always")
+def _add_combination(entries: Any, at: Any, width: Any, inputs: Any, n: Any, total: Any) -> None:
+    """Add entries[at : at + width] @ inputs to `total`, four rows in each pass over it."""
+    for k in range(0, width - 3, 4):
+        a, b, c, d = entries[at + k], entries[at + k + 1], entries[at + k + 2], entries[at + k + 3]
+        for r in range(n):
+            pair = a * inputs[k, r] + b * inputs[k + 1, r]
+            total[r] += pair + c * inputs[k + 2, r] + d * inputs[k + 3, r]
+    for k in range(width - width % 4, width):
+        a = entries[at + k]
+        for r in range(n):
+            total[r] += a * inputs[k, r]
+
+
+@_kernel
+def block_product(shapes: Any, entries: Any, x: Any, out: Any) -> None:
+    inputs, total = np.empty((shapes[:, 1].max(), _TILE), x.dtype), np.empty(_TILE, x.dtype)
+    for row in range(0, x.shape[0], _TILE):
+        n = min(_TILE, x.shape[0] - row)
+        at = first_input = first_output = 0
+        for height, width in shapes:
+            _load_columns(x, row, n, first_input, width, inputs)
+            for k in range(height):
+                total[:] = 0
+                _add_combination(entries, at + k * width, width, inputs, n, total)
+                for r in range(n):
+                    out[u64(row + r), u64(first_output + k)] = total[r]
+            at += height * width
+            first_input += width
+            first_output += height
+
+
+@_kernel
+def basis_rows(shapes: Any, entries: Any, codes: Any, out: Any) -> None:
+    for i in range(codes.shape[0]):
+        at = first_level = first_function = 0
+        for u in range(len(shapes)):
+            height, width = shapes[u, 0], shapes[u, 1]
+            level = int(codes[i, u]) - 1 - first_level
+            for k in range(width):
+                value = entries[u64(at + level * width + k)] if 0 <= level < height else 0
+                out[i, u64(first_function + k)] = value
+            at += height * width
+            first_level += height
+            first_function += width
+
+
+@_kernel
+def basis_draws(shapes: Any, entries: Any, bias: Any, field: Any, keys: Any, out: Any) -> None:
+    inputs = np.zeros((shapes[:, 1].max(), _TILE), f32)
+    tile = np.zeros((shapes[:, 0].max(), _TILE), f32)
+    passed, left, own_keys = np.empty(_TILE, f32), np.empty(_TILE, f32), np.zeros(_TILE, u64)
+    for row in range(0, field.shape[0], _TILE):
+        n = min(_TILE, field.shape[0] - row)
+        for r in range(n):
+            own_keys[r] = keys[row + r]
+        at = first_level = first_function = 0
+        for u in range(len(shapes)):
+            height, width = shapes[u, 0], shapes[u, 1]
+            _load_columns(field, row, n, first_function, width, inputs)
+            for k in range(height):
+                tile[k] = bias[first_level + k]
+                _add_combination(entries, at + k * width, width, inputs, _TILE, tile[k])
+            _exponentiate(tile, 0, height, passed, left)
+            for r in range(_TILE):
+                passed[r], left[r] = 0, left[r] * f32(1 - 1e-6) * _uniform(own_keys[r], u)
+            for k in range(height - 1):
+                for r in range(_TILE):
+                    left[r] -= tile[k, r]
+                    passed[r] += f32(left[r] > 0)
+            for r in range(n):
+                level = int(passed[r])
+                out[u64(row + r), u64(field.shape[1] + u)] = 1 + first_level + level
+                for k in range(width):
+                    out[u64(row + r), u64(first_function + k)] = entries[
+                        u64(at + level * width + k)
+                    ]
+            at += height * width
+            first_level += height
+            first_function += width
+
+
+@_kernel
+def basis_log_sums(shapes: Any, entries: Any, bias: Any, field: Any, out: Any) -> None:
+    inputs = np.zeros((shapes[:, 1].max(), _TILE), f32)
+    tile = np.zeros((shapes[:, 0].max(), _TILE), f32)
+    top, total = np.empty(_TILE, f32), np.empty(_TILE, f32)
+    for row in range(0, field.shape[0], _TILE):
+        n = min(_TILE, field.shape[0] - row)
+        at = first_level = first_function = 0
+        for u in range(len(shapes)):
+            height, width = shapes[u, 0], shapes[u, 1]
+            _load_columns(field, row, n, first_function, width, inputs)
+            for k in range(height):
+                tile[k] = bias[first_level + k]
+                _add_combination(entries, at + k * width, width, inputs, _TILE, tile[k])
+            _exponentiate(tile, 0, height, top, total)
+            for r in range(_TILE):
+                top[r] += _log(total[r])
+            for r in range(n):
+                out[u64(row + r), u] = top[r]
+            at += height * width
+            first_level += height
+            first_function += width
+
+
+@_kernel
+def code_sums(codes: Any, weights: Any, out: Any) -> None:
+    for i in range(codes.shape[0]):
+        for u in range(codes.shape[1]):
+            if 1 <= codes[i, u] <= len(out):
+                out[u64(int(codes[i, u]) - 1)] += weights[i]
+
+
+@_kernel
+def code_terms(table: Any, codes: Any, out: Any) -> None:
+    for k in range(table.shape[0]):
+        for i in range(codes.shape[0]):
+            total = 0.0
+            for u in range(codes.shape[1]):
+                if 1 <= codes[i, u] <= table.shape[1]:
+                    total += table[k, u64(int(codes[i, u]) - 1)]
+            out[i, k] = total

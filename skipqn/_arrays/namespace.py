@@ -27,6 +27,11 @@ def kernels() -> Any:
     return import_module(".kernels", __package__)
 
 
+def has_kernels(x: Array) -> bool:
+    """Whether `x` is a NumPy array of single or double precision, in any layout."""
+    return type(x) is np.ndarray and x.dtype in (np.float32, np.float64)
+
+
 def is_compiled(x: Array) -> bool:
     """Whether the kernels take this array."""
     return type(x) is np.ndarray and x.dtype == np.float32 and x.flags.carray

@@ -1,7 +1,6 @@
 """Operations on runs of adjacent columns, of differing lengths."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -41,7 +40,7 @@ class Segments:
         return order.take(xp.concat(parts, axis=1))
 
     def _run_kernel(self, kernel: Callable[..., None], *arrays: np.ndarray) -> None:
-        by_rows(partial(kernel, self.bounds, self._longest), *arrays)
+        by_rows(kernel, (self.bounds, self._longest), *arrays, cells=arrays[0].size)
 
     def sums(self, x: Array) -> Array:
         return self._by_block(lambda b: namespace(b).sum(b, axis=1), x, self._runs_from_blocks)
@@ -69,6 +68,10 @@ class Segments:
             out = np.zeros(x.shape, np.float32)
             self._run_kernel(kernels().segment_draws, x, random.keys(len(x)), out)
             return out
+        return self.one_hot(self.draw_positions(x, random))
+
+    def draw_positions(self, x: Array, random: Random) -> Array:
+        """Draw one column of each run from its softmax, and return its position in the run."""
 
         def positions(block: Array) -> Array:
             xp = namespace(block)
@@ -76,7 +79,7 @@ class Segments:
             point = random.uniform((block.shape[0], block.shape[2])) * edges[:, -1, :]
             return as_type_of(xp.count_nonzero(edges < point[:, None, :], axis=1), block)
 
-        return self.one_hot(self._by_block(positions, x, self._runs_from_blocks))
+        return self._by_block(positions, x, self._runs_from_blocks)
 
     def one_hot(self, positions: Array) -> Array:
         """Mark one column of each run. A position that is NaN or out of range marks none."""

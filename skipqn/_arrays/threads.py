@@ -86,8 +86,11 @@ def matmul(x: Any, y: Any) -> Any:
     return out
 
 
-def by_rows(kernel: Callable[..., object], *arrays: Any) -> None:
-    """Run a kernel that makes one pass over arrays of rows."""
+def by_rows(kernel: Callable[..., object], shared: tuple, *arrays: Any, cells: int) -> None:
+    """Run kernel(*shared, *arrays) on parts of the arrays' rows. It visits `cells` numbers."""
+    if (microseconds := cells / 2000) < 2 * _LEAST_PART:
+        kernel(*shared, *arrays)
+        return
     share_rows(
-        lambda rows: kernel(*(x[rows] for x in arrays)), len(arrays[0]), arrays[0].size / 2000
+        lambda rows: kernel(*shared, *(x[rows] for x in arrays)), len(arrays[0]), microseconds
     )
