@@ -20,6 +20,11 @@ _PARAMETERS = {
         'Type of the hidden units, or a dict of shares such as {"binary": 0.8, "gaussian": 0.2}. '
         "Gaussian units suit strongly correlated numbers. A ReLU unit is a rectified Gaussian.",
     ),
+    "missing": (
+        '{"marginalize", "level"}',
+        '"marginalize" takes a gap for a value that is unknown. "level" makes it a value of its '
+        "own in each column that has gaps in training, so samples have gaps too.",
+    ),
     "alpha": (
         'float or "auto"',
         'Strength of the prior on the weights. "auto" measures it on rows that are held out during '

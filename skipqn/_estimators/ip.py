@@ -24,6 +24,7 @@ class IPRBM(BaseRBM):
         *,
         visible: str | Mapping[Any, str] = "auto",
         hidden: str | Mapping[str, float] = "binary",
+        missing: str = "marginalize",
         alpha: float | str = "auto",
         l1_ratio: float | str = "auto",
         sparsity: float | str | None = None,
@@ -49,6 +50,7 @@ class IPRBM(BaseRBM):
         self.n_components = n_components
         self.visible = visible
         self.hidden = hidden
+        self.missing = missing
         self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.sparsity = sparsity

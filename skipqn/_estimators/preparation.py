@@ -168,7 +168,13 @@ def encoding_for(
 ) -> Encoding:
     layout = frames.Layout.of(frames.wrap(X)) if frames.is_frame(X) else None
     encoding = learn_encoding(
-        source, weights, estimator.visible, estimator.feature_range, layout, previous
+        source,
+        weights,
+        estimator.visible,
+        estimator.feature_range,
+        layout,
+        previous,
+        missing=estimator.missing,
     )
     check_model_size(encoding.layer.size, estimator.n_components)
     return encoding

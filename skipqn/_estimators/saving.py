@@ -29,6 +29,7 @@ def to_saved(state: dict[str, Any]) -> dict[str, Any]:
 
 def from_saved(saved: dict[str, Any], estimator_class: type) -> dict[str, Any]:
     state = dict(saved)
+    state.setdefault("missing", "marginalize")  # formats 1 and 2 had no such parameter
     if (version := state.pop("_format_version")) > FORMAT_VERSION:
         raise ValueError(
             f"This model was saved in format {version}, and this release of skipqn reads formats "

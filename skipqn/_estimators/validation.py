@@ -43,6 +43,7 @@ _ALLOWED: dict[str, list[Any]] = {
     "n_components": [COUNT],
     "visible": [*TYPES, Mapping],
     "hidden": [*HIDDEN_LAYERS, Mapping],
+    "missing": ["marginalize", "level"],
     "feature_temperature": ["auto", POSITIVE],
     "alpha": ["auto", Number(Real, 0)],
     "l1_ratio": ["auto", Number(Real, 0, 1, "[]")],

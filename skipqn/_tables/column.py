@@ -25,6 +25,15 @@ def objects(cells: Sequence[Any] | np.ndarray) -> np.ndarray:
     return np.fromiter(cells, object, len(cells))
 
 
+def with_gaps(values: np.ndarray, is_gap: np.ndarray) -> np.ndarray:
+    """Put the values in the cells that are no gaps. The others get NaN, NaT or None."""
+    if not is_gap.any():
+        return values
+    cells = np.full(len(is_gap), None, values.dtype if values.dtype.kind in "fmM" else object)
+    cells[~is_gap] = values
+    return cells
+
+
 def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted distinct values, and each value's position among them."""
     kinds = np.unique(values)

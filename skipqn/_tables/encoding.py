@@ -275,7 +275,7 @@ def _are_equal(a: Any, b: Any) -> bool:
         return a.keys() == b.keys() and all(_are_equal(a[key], b[key]) for key in a)
     if isinstance(a, list):
         return len(a) == len(b) and all(map(_are_equal, a, b))
-    return bool(np.array_equal(a, b))
+    return bool(np.array_equal(a, b, equal_nan=np.asarray(a).dtype.kind == "f"))
 
 
 def position_of(column: Any, names: list[Any] | None, n_columns: int) -> int:

@@ -102,6 +102,8 @@ class Pandas:
         import pandas as pd
 
         values, has_zone = cells
+        if isinstance(dtype, np.dtype) and dtype.kind in "biu" and pd.isna(values).any():
+            dtype = pd.array(np.empty(0, dtype)).dtype  # its nullable form
         if isinstance(dtype, type):
             if values.dtype.kind == "f":
                 values = objects(

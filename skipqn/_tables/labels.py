@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .column import Column, as_time, distinct
+from .column import Column, as_time, distinct, with_gaps
 from .scales import TRUTHS, check_zone, nanoseconds
 
 UNSEEN = -1
@@ -22,10 +22,14 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """A label's code is its position in `labels`, or UNSEEN."""
+    """A label's code is its position in `labels`, or UNSEEN.
+
+    With `has_gap`, a missing cell is a label too, whose code comes after the others.
+    """
 
     labels: np.ndarray
     has_zone: bool = False
+    has_gap: bool = False
 
     @classmethod
     def learn(
@@ -62,7 +66,10 @@ class Labels:
 
     def _with_own_forms(self, column: Column) -> Column:
         """Respell the column's known labels as they were, and append one cell for each label."""
-        codes, own = self.read(column), Column.of(self.labels, has_zone=self.has_zone)
+        codes, own = (
+            replace(self, has_gap=False).read(column),
+            Column.of(self.labels, has_zone=self.has_zone),
+        )
         new = column.take(np.flatnonzero(codes == UNSEEN))
         joined = Column.concat([replace(new, declared=column.declared), own])
         own_codes, cells = joined.codes[len(new.codes) :], np.full(len(codes), -1)
@@ -82,10 +89,13 @@ class Labels:
         codes = np.fromiter(map(self._exact.get, keys, repeat(UNSEEN)), np.float32, len(keys))
         others = np.flatnonzero(codes == UNSEEN)
         codes[others] = [self._loose.get(_canonical(keys[i]), UNSEEN) for i in others.tolist()]
-        return column.spread(codes[group], np.float32)
+        codes = column.spread(codes[group], np.float32)
+        return np.nan_to_num(codes, nan=len(self.labels)) if self.has_gap else codes
 
     def write(self, codes: np.ndarray) -> np.ndarray:
-        return self.labels[codes.astype(int)] if len(self.labels) else np.full(len(codes), np.nan)
+        """Return the labels that have these codes, and gaps for all other codes."""
+        is_label = (codes >= 0) & (codes < len(self.labels))
+        return with_gaps(self.labels[codes[is_label].astype(int)], ~is_label)
 
 
 def _sorting(labels: np.ndarray) -> np.ndarray:

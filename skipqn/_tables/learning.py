@@ -46,14 +46,17 @@ def learn_encoding(
     feature_range: Any,
     layout: Layout | None,
     previous: Encoding | None = None,
+    *,
+    missing: str = "marginalize",
 ) -> Encoding:
     """Fit an encoding. `visible` is one of TYPES, or a dict from columns to those.
 
-    The labels that a `previous` encoding knew are kept.
+    The labels that a `previous` encoding knew are kept. With missing="level", a gap is a value of
+    its own in each column that has one.
     """
     if feature_range is not None and isinstance(visible, str):
         visible = "binary"
-    learner = _Learner(source, weights, visible, feature_range, previous)
+    learner = _Learner(source, weights, visible, feature_range, previous, missing)
     encoding = Encoding(learner.encoders(), learner.readers, layout)
     if visible in ("binary", "gaussian", "categorical"):
         return encoding
@@ -72,6 +75,7 @@ class _Learner:
         visible: Any,
         feature_range: Any,
         previous: Encoding | None,
+        missing: str,
     ) -> None:
         self.source, self.weights, self.feature_range = source, weights, feature_range
         self.known = previous.readers if previous else {}
@@ -88,9 +92,12 @@ class _Learner:
         self.is_table = True
         has_large = source.matrix is not None and _has_large_integers(source.matrix)
         needs_readers = source.columns or has_large or "categorical" in self.types
-        for i, kind in enumerate(self.types if needs_readers else ()):
+        self.has_gap = (
+            _has_gaps(source, weights) if missing == "level" else np.zeros(len(self.types), bool)
+        )
+        for i in range(len(self.types)) if needs_readers else np.flatnonzero(self.has_gap).tolist():
             with naming(source.names, i):
-                self._choose_reader(i, kind, is_only_type=visible == kind)
+                self._choose_reader(i, self.types[i], is_only_type=visible == self.types[i])
         unread = {
             i
             for i, c in enumerate(source.columns or ())
@@ -106,6 +113,11 @@ class _Learner:
             and i not in self.known
         ):
             return
+        has_gap = bool(self.has_gap[i])
+        if has_gap and kind in ("binary", "gaussian"):
+            raise ValueError(
+                f"A {kind} unit has no level for gaps. Use missing='marginalize', or another type."
+            )
         is_text = column.is_labels or column.kind == "O"
         scale = (
             Scale.learn(column, self.weights)
@@ -113,12 +125,15 @@ class _Learner:
             else None
         )
         may_be_flag = kind == "auto" or (kind == "binary" and not is_only_type)
-        if kind == "categorical" or (may_be_flag and (is_text or scale)):
+        if kind == "categorical" or (may_be_flag and (is_text or scale or has_gap)):
             most, known = _MAX_LABELS if self.pools else MAX_CATEGORIES + 1, self.known.get(i)
             labels, totals, rest = Labels.learn(
                 column, self.weights, most, known if isinstance(known, Labels) else None
             )
             if is_text or kind == "categorical" or len(totals) == 2:
+                if has_gap:
+                    labels = replace(labels, has_gap=True)
+                    totals = np.r_[totals, self.weights[column.codes < 0].sum()]
                 if kind == "binary" and len(totals) != 2:
                     raise ValueError(
                         f"A binary unit needs two labels, and there are {len(totals)}."
@@ -128,6 +143,8 @@ class _Learner:
                     self.texts[i] = labels.labels
                 self.types[i] = "flag" if may_be_flag and len(totals) == 2 else "categorical"
                 return
+        if has_gap:
+            self.types[i] = "numeric"
         if scale:
             self.readers[i], self.types[i] = scale, "numeric" if kind == "auto" else kind
 
@@ -297,13 +314,24 @@ class _Learner:
         X = X.tocsc() if sparse.issparse(X) else to_numpy(X)
         common = self._common_scale and learn_levels(*self._common_scale, len(columns))
         for k, i in enumerate(columns.tolist()):
+            column = Column.of(dense(X[:, k : k + 1])[:, 0].astype(float))
             if common and i not in self.readers:
-                levels.append(common)
-                continue
-            with naming(self.source.names, i):
-                column = Column.of(dense(X[:, k : k + 1])[:, 0].astype(float))
-                levels.append(learn_levels(*column.tally(self.counts), len(columns)))
+                own = common
+            else:
+                with naming(self.source.names, i):
+                    own = learn_levels(*column.tally(self.counts), len(columns))
+            if self.has_gap[i]:
+                own = own.with_mark(np.nan, self.counts[column.codes < 0].sum())
+            levels.append(own)
         return NumericEncoder(columns, levels)
+
+
+def _has_gaps(source: Source, weights: np.ndarray) -> np.ndarray:
+    """Mark the columns in which a row that has weight lacks its cell."""
+    if source.columns:
+        return np.array([weights[column.codes < 0].any() for column in source.columns])
+    blocks = weighted_blocks(source.matrix, weights)
+    return np.any([map_values(np.isnan, block).sum(axis=0) for block, _ in blocks], axis=0)
 
 
 def _subset(encoder: BinaryEncoder, which: np.ndarray) -> BinaryEncoder:

@@ -4,11 +4,12 @@ A level is an interval. Inside it, frequent values are atoms with a mass of thei
 is spread evenly over a few cells. The outer levels also have heavy tails past the training range.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.linalg import block_diag
 from scipy.special import ndtr, ndtri
 
 _MAX_ATOMS, _MAX_CELLS, _ROWS_PER_CELL, _FEW_VALUES = 512, 256, 60, 32
@@ -47,7 +48,10 @@ class Levels:
     is_whole : bool
         Whether the column holds whole numbers. Then x stands for x - 1/2 to x + 1/2.
     n_functions : int
-        Size of the basis.
+        Size of the basis of the intervals.
+    marks : ndarray of shape (n_marks,)
+        Values that lie on no scale, such as NaN. They are the last levels, and each adds a
+        function to the basis.
     """
 
     edges: np.ndarray
@@ -61,6 +65,7 @@ class Levels:
     tail_scales: np.ndarray
     is_whole: bool
     n_functions: int
+    marks: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     @classmethod
     def learn(cls, x: np.ndarray, w: np.ndarray, max_levels: int, max_functions: int) -> "Levels":
@@ -101,25 +106,49 @@ class Levels:
             int(max(1, min(len(weights) - 1, max_functions, 3 + n**0.5 / 4))),
         )
 
+    def with_mark(self, value: float, weight: float) -> "Levels":
+        """Add a level for a value that lies on no scale."""
+        return replace(
+            self,
+            means=np.r_[self.means, self.means[-1]],
+            weights=np.r_[self.weights, weight],
+            marks=np.r_[self.marks, value],
+        )
+
+    @property
+    def n_intervals(self) -> int:
+        return len(self.edges) + 1
+
     @cached_property
     def basis(self) -> np.ndarray:
-        """Each level's normal score, and cosines of its rank that shrink with their frequency."""
-        mass = self.weights / self.weights.sum()
+        """Each interval's normal score, and cosines of its rank that shrink with their frequency.
+
+        A mark has 0 in those, and a function that tells it from all other levels.
+        """
+        mass = self.weights[: self.n_intervals] / self.weights[: self.n_intervals].sum()
         score = ndtri(np.clip(np.cumsum(mass) - mass / 2, 1e-6, 1 - 1e-6))
         score -= mass @ score
         score /= np.sqrt(mass @ score**2) + 0.05
         score = score.clip(-_MAX_SCORE, _MAX_SCORE)  # a level with no mass could have any
         width, k = (mass + 1 / len(mass)) / 2, np.arange(2, self.n_functions + 1)
         cosines = np.cos(np.pi * (np.cumsum(width) - width / 2)[:, None] * k) / k**_BASIS_DECAY
-        return _BASIS_SCALE * np.c_[score, cosines]
+        return block_diag(_BASIS_SCALE * np.c_[score, cosines], np.eye(len(self.marks)))
+
+    def _with_marks(self, x: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """Overrule the levels of the cells that are marks, or missing."""
+        levels = np.where(np.isnan(x), np.nan, levels)
+        for level, mark in enumerate(self.marks, self.n_intervals):
+            levels[np.isclose(x, mark, rtol=1e-7, atol=0, equal_nan=True)] = level
+        return levels
 
     def codes(self, x: np.ndarray) -> np.ndarray:
         """Return each value's level, or NaN."""
-        return np.where(np.isnan(x), np.nan, np.searchsorted(self.edges, x, side="right"))
+        return self._with_marks(x, np.searchsorted(self.edges, x, side="right"))
 
     def positions(self, x: np.ndarray) -> np.ndarray:
         """Return fractional levels, which vary smoothly with the value."""
-        return np.where(np.isnan(x), np.nan, np.interp(x, self.means, np.arange(len(self.means))))
+        n = self.n_intervals
+        return self._with_marks(x, np.interp(x, self.means[:n], np.arange(n)))
 
     def distances(self, x: np.ndarray, expected: np.ndarray) -> np.ndarray:
         """Return how far values are from those expected: a square when near, a log when far."""
@@ -179,7 +208,10 @@ class Levels:
         points = level + 1e-9 + (1 - 2e-9) * u[0]
         piece = order[np.searchsorted(ends[:-1], points, side="right")]
         x = low[piece] + u[1] * (high[piece] - low[piece])
-        return np.floor(x + 0.5) if self.is_whole else x
+        x = np.floor(x + 0.5) if self.is_whole else x
+        is_mark = level >= self.n_intervals
+        x[is_mark] = self.marks[level[is_mark].astype(int) - self.n_intervals]
+        return x
 
 
 def _breaks(w: np.ndarray, n_parts: float) -> np.ndarray:

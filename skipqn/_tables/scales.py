@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .column import Column, objects
+from .column import Column, objects, with_gaps
 
 _NANOSECONDS = {"D": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _STEPS = 86_400 * 10**9, 3600 * 10**9, 60 * 10**9, 10**9, 10**6, 10**3, 1
@@ -123,6 +123,8 @@ class Scale:
     def write(self, numbers: np.ndarray) -> np.ndarray:
         units = _NANOSECONDS.items() if self.kind in "mM" else [("", 1)]
         unit, size = next((u, s) for u, s in units if self.origin % s == self.step % s == 0)
-        steps = np.rint(numbers).clip(-_MAX_INT, _MAX_INT).astype(np.int64) * (self.step // size)
+        is_gap = np.isnan(numbers)
+        steps = np.rint(numbers[~is_gap]).clip(-_MAX_INT, _MAX_INT).astype(np.int64)
+        steps *= self.step // size
         ticks = steps.view(np.uint64) + np.uint64(self.origin // size % 2**64)
-        return ticks.view(f"{self.kind}8[{unit}]" if unit else f"{self.kind}8")
+        return with_gaps(ticks.view(f"{self.kind}8[{unit}]" if unit else f"{self.kind}8"), is_gap)
