@@ -15,7 +15,7 @@ from sklearn.utils import indexable
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
-from ._arrays.threads import one_blas_thread
+from ._arrays.threads import one_thread
 from ._comparison import SampleSizeComparison
 from ._estimators.adapters import ends_in_rbm
 from ._estimators.validation import draw_seed
@@ -101,7 +101,7 @@ def compare_sample_sizes(
         for name, i, j in cells
     )
     # The limit is set here too, since a worker thread may not be allowed to set or to lift it.
-    with one_blas_thread():
+    with one_thread():
         pending = Parallel(n_jobs, return_as="generator" if streams else "list")(tasks)
         results = list(tqdm(pending, total=len(cells), unit="fit", disable=not verbose))
     tables = {name: np.full((3, len(sizes), len(folds)), np.nan) for name in estimators}
@@ -179,7 +179,7 @@ def _fit_and_score(
 ) -> tuple[float, float, float] | str:
     try:
         # BLAS rounds differently on more threads, and a stochastic fit magnifies that.
-        with one_blas_thread():
+        with one_thread():
             options = {"scoring": scorer, "return_train_score": True, "error_score": "raise"}
             result = cross_validate(estimator, X, y, cv=[(train, test)], **options)
         return result["test_score"][0], result["train_score"][0], result["fit_time"][0]

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from .blocks import BlockDiagonal
+from .compiled import SINGLE_OR_DOUBLE, has_kernel, kernels
 from .functions import as_type_of
-from .namespace import Array, Constant, Place, has_kernels, kernels, namespace
+from .namespace import Array, Constant, Place, namespace
 from .random import Random
 from .segments import Segments
 from .threads import by_rows
@@ -50,7 +51,7 @@ class Bases:
 
     def rows(self, codes: Array) -> Array:
         """Return the basis rows that codes of shape (n, U) name, side by side: (n, F)."""
-        if has_kernels(codes):
+        if has_kernel(codes, SINGLE_OR_DOUBLE):
             out = np.empty((len(codes), self.n_functions), codes.dtype)
             by_rows(kernels().basis_rows, self._basis.layout(codes), codes, out, cells=out.size)
             return out
@@ -93,7 +94,7 @@ class Bases:
 
 def _can_fuse(field: Array, bias: Array) -> bool:
     """Whether one kernel can go from functions to results, with no array of all levels between."""
-    return has_kernels(field) and field.dtype == np.float32 and len(bias) == 1
+    return has_kernel(field) and len(bias) == 1
 
 
 def _look_up(values: Array, indices: Array) -> Array:
@@ -104,7 +105,7 @@ def _look_up(values: Array, indices: Array) -> Array:
 
 def code_sums(codes: Array, weights: Array, n_levels: int) -> Array:
     """Add up, for each level, the weights (n,) of the rows of `codes` (n, U) that name it."""
-    if has_kernels(codes):
+    if has_kernel(codes, SINGLE_OR_DOUBLE):
         out = np.zeros(n_levels)
         kernels().code_sums(codes, weights, out)
         return out.astype(codes.dtype)
@@ -121,7 +122,7 @@ def code_sums(codes: Array, weights: Array, n_levels: int) -> Array:
 
 def code_terms(codes: Array, table: Array) -> Array:
     """Add up the columns of `table` (k, L) that each row of `codes` (n, U) names: (n, k)."""
-    if has_kernels(codes) and has_kernels(table):
+    if has_kernel(codes, SINGLE_OR_DOUBLE) and has_kernel(table, SINGLE_OR_DOUBLE):
         out = np.empty((len(codes), len(table)), table.dtype)
         by_rows(kernels().code_terms, (table,), codes, out, cells=codes.size * len(table))
         return out

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from .compiled import SINGLE_OR_DOUBLE, has_kernel, kernels
 from .functions import as_type_of, overwrite, sigmoid, softplus
-from .namespace import Array, is_compiled, kernels, namespace
+from .namespace import Array, namespace
 from .random import Random
 from .threads import by_rows
 
@@ -11,7 +12,8 @@ _MAX_EXPONENT = 700.0  # of a float64
 
 
 def bit_means(log_odds: Array) -> Array:
-    if is_compiled(log_odds):
+    if has_kernel(log_odds):
+        log_odds = np.ascontiguousarray(log_odds)
         out = np.empty_like(log_odds)
         by_rows(kernels().bit_means, (), log_odds, out, cells=out.size)
         return out
@@ -19,7 +21,8 @@ def bit_means(log_odds: Array) -> Array:
 
 
 def draw_bits(log_odds: Array, random: Random) -> Array:
-    if is_compiled(log_odds):
+    if has_kernel(log_odds):
+        log_odds = np.ascontiguousarray(log_odds)
         out = np.empty_like(log_odds)
         by_rows(kernels().draw_bits, (), log_odds, random.keys(len(out)), out, cells=out.size)
         return out
@@ -30,17 +33,10 @@ def draw_bits(log_odds: Array, random: Random) -> Array:
 
 def flip_bits(log_odds: Array, bits: Array, offered: float, random: Random) -> Array:
     """Offer a share `offered` of the bits a flip, and accept by Metropolis's rule."""
-    if is_compiled(log_odds) and is_compiled(bits):
-        keys, out = random.keys(len(bits)), np.empty_like(bits)
-        by_rows(
-            kernels().flip_bits,
-            (np.float32(1 / offered),),
-            log_odds,
-            bits,
-            keys,
-            out,
-            cells=out.size,
-        )
+    if has_kernel(log_odds) and has_kernel(bits):
+        arrays = np.ascontiguousarray(log_odds), np.ascontiguousarray(bits), random.keys(len(bits))
+        out = np.empty(bits.shape, np.float32)
+        by_rows(kernels().flip_bits, (np.float32(1 / offered),), *arrays, out, cells=out.size)
         return out
     log_u = overwrite("log", random.uniform(log_odds.shape) / offered)
     flips = (log_u < (1.0 - 2.0 * bits) * log_odds) & (log_u < 0.0)
@@ -49,9 +45,9 @@ def flip_bits(log_odds: Array, bits: Array, offered: float, random: Random) -> A
 
 def softplus_sums(x: Array) -> Array:
     """Return the sum of log(1 + exp(x)) over each row."""
-    if is_compiled(x):
+    if has_kernel(x):
         out = np.empty(len(x), np.float32)
-        by_rows(kernels().softplus_sums, (), x, out, cells=x.size)
+        by_rows(kernels().softplus_sums, (), np.ascontiguousarray(x), out, cells=x.size)
         return out
     return namespace(x).sum(softplus(x), axis=1)
 
@@ -59,9 +55,9 @@ def softplus_sums(x: Array) -> Array:
 def softplus_changes(x: Array, shifts: Array) -> Array | None:
     """Return how each shift changes each row's `softplus_sums`, with no exp or log for each term.
 
-    Returns None for other libraries than NumPy, and where a factor would overflow.
+    Returns None where there is no kernel, and where a factor would overflow.
     """
-    if not isinstance(x, np.ndarray) or not x.size:
+    if not has_kernel(x, SINGLE_OR_DOUBLE) or not x.size:
         return None
     reach = np.abs(shifts).max(axis=0)
     if not reach.max() < _MAX_EXPONENT / 4:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .namespace import Array, Constant, Place, has_kernels, kernels
+from .compiled import SINGLE_OR_DOUBLE, has_kernel, kernels
+from .namespace import Array, Constant, Place
 from .threads import by_rows
 
 
@@ -34,7 +35,7 @@ class BlockDiagonal:
     def apply(self, x: Array) -> Array:
         """Multiply each row of `x` by the matrix: return x @ matrix.T."""
         n_rows = x.shape[0]
-        if has_kernels(x):
+        if has_kernel(x, SINGLE_OR_DOUBLE):
             out = np.empty((n_rows, self.shape[0]), x.dtype)
             by_rows(kernels().block_product, self.layout(x), x, out, cells=x.size + out.size)
             return out

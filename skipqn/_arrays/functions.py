@@ -7,7 +7,7 @@ import array_api_compat
 import numpy as np
 import scipy.special
 
-from .namespace import Array, Place, namespace, to_numpy
+from .namespace import NUMPY_TYPES, Array, Place, namespace, to_numpy
 
 # Work on this many numbers at a time, so that temporaries stay in the processor's cache.
 BLOCK_CELLS = 2**18
@@ -29,30 +29,35 @@ def sigmoid(x: Array) -> Array:
 
 
 def softplus(x: Array) -> Array:
-    """Return log(1 + exp(x)), as (x + |x|) / 2 + log(1 + exp(-|x|))."""
-    y = namespace(x).abs(x)
-    tail = overwrite("log1p", overwrite("exp", -y))
-    y += x
-    y *= 0.5
-    y += tail
+    """Return log(1 + exp(x)), as max(x, 0) + log(1 + exp(-|x|))."""
+    y = overwrite("log1p", overwrite("exp", -abs(x)))
+    y += at_least(x, 0.0)
     return y
+
+
+def _relative_odds(x: Array, top: Array) -> Array:
+    """Return exp(x - top), which is 1 at the top even if that is infinite."""
+    with np.errstate(invalid="ignore"):
+        return overwrite("exp", namespace(x).where(x == top, 0.0, x - top))
 
 
 def logsumexp(x: Array, axis: int = -1) -> Array:
     xp = namespace(x)
     top = xp.max(x, axis=axis, keepdims=True)
-    return xp.log(xp.sum(overwrite("exp", x - top), axis=axis)) + xp.squeeze(top, axis=axis)
+    return xp.log(xp.sum(_relative_odds(x, top), axis=axis)) + xp.squeeze(top, axis=axis)
 
 
 def softmax(x: Array, axis: int = -1) -> Array:
     xp = namespace(x)
-    y = overwrite("exp", x - xp.max(x, axis=axis, keepdims=True))
+    y = _relative_odds(x, xp.max(x, axis=axis, keepdims=True))
     y /= xp.sum(y, axis=axis, keepdims=True)
     return y
 
 
 def inner(x: Array, y: Array) -> Array:
     """Return the sum of x * y, as a scalar that stays on the device."""
+    if isinstance(x, NUMPY_TYPES):
+        return np.vdot(x, y)
     xp = namespace(x)
     return xp.vecdot(xp.reshape(x, (-1,)), xp.reshape(y, (-1,)))
 
@@ -64,14 +69,20 @@ def inverse(matrix: Array) -> Array:
 
 
 def at_most(x: Array, bound: float) -> Array:
+    if isinstance(x, NUMPY_TYPES):
+        return np.minimum(x, bound, dtype=x.dtype)
     return namespace(x).minimum(x, Place.of(x).full((), bound))
 
 
 def at_least(x: Array, bound: float) -> Array:
+    if isinstance(x, NUMPY_TYPES):
+        return np.maximum(x, bound, dtype=x.dtype)
     return namespace(x).maximum(x, Place.of(x).full((), bound))
 
 
 def as_type_of(x: Array, other: Array) -> Array:
+    if isinstance(x, NUMPY_TYPES):
+        return x.astype(other.dtype, copy=False)
     return namespace(x).astype(x, other.dtype, copy=False)
 
 

@@ -1,40 +1,24 @@
 """Find an array's library, and move arrays between libraries and devices."""
 
 from dataclasses import dataclass
-from functools import cache
-from importlib import import_module
 from typing import Any, TypeAlias
 
 import array_api_compat
 import numpy as np
 
 Array: TypeAlias = Any
+NUMPY_TYPES = np.ndarray, np.generic
 _NAMESPACES: dict[type, Any] = {}
+_HOST_PLACES: dict[np.dtype, "Place"] = {}
 
 
 def namespace(x: Array) -> Any:
     """Return the array API namespace of `x`."""
     # NumPy 2 follows the standard itself, and the wrappers cost more than a small product does.
     if (kind := type(x)) not in _NAMESPACES:
-        is_numpy = isinstance(x, np.ndarray | np.generic)
+        is_numpy = isinstance(x, NUMPY_TYPES)
         _NAMESPACES[kind] = np if is_numpy else array_api_compat.array_namespace(x)
     return _NAMESPACES[kind]
-
-
-@cache
-def kernels() -> Any:
-    """Return the module of compiled kernels. numba is slow to import, so it waits until now."""
-    return import_module(".kernels", __package__)
-
-
-def has_kernels(x: Array) -> bool:
-    """Whether `x` is a NumPy array of single or double precision, in any layout."""
-    return type(x) is np.ndarray and x.dtype in (np.float32, np.float64)
-
-
-def is_compiled(x: Array) -> bool:
-    """Whether the kernels take this array."""
-    return type(x) is np.ndarray and x.dtype == np.float32 and x.flags.carray
 
 
 def to_numpy(x: Array) -> np.ndarray:
@@ -65,9 +49,11 @@ class Place:
     @classmethod
     def of(cls, x: Array) -> "Place":
         """Return the place of the array `x`."""
-        if isinstance(x, np.ndarray):
-            return cls(np, "cpu", x.dtype)
-        return cls(namespace(x), array_api_compat.device(x), x.dtype)
+        if not isinstance(x, NUMPY_TYPES):
+            return cls(namespace(x), array_api_compat.device(x), x.dtype)
+        if x.dtype not in _HOST_PLACES:
+            _HOST_PLACES[x.dtype] = cls(np, "cpu", x.dtype)
+        return _HOST_PLACES[x.dtype]
 
     @classmethod
     def named(cls, device: str) -> "Place":
@@ -111,6 +97,8 @@ class Place:
 
     def array(self, x: Array) -> Array:
         """Bring `x` here, as floating-point numbers."""
+        if self.xp is np and isinstance(x, NUMPY_TYPES):
+            return np.asarray(x, self.dtype)
         return self.xp.astype(self.move(x), self.dtype, copy=False)
 
     def full(self, shape: int | tuple[int, ...], value: float) -> Array:
@@ -128,23 +116,27 @@ class Constant:
 
     def __init__(self, host: np.ndarray) -> None:
         self.host = host
-        self._copies: dict[tuple[str, str, str], Array] = {}
+        self._copies: dict[tuple, Array] = {}
 
     def __reduce__(self) -> tuple[type, tuple[np.ndarray]]:
         return Constant, (self.host,)
 
-    def _copy(self, place: Place, dtype: Any) -> Array:
-        key = place.xp.__name__, str(place.device), dtype
+    def numbers(self, place: Place) -> Array:
+        """Return the array in this place, with its precision."""
+        key = place.xp, str(place.device), place.dtype
         if key not in self._copies:
-            self._copies[key] = place.move(self.host) if dtype is None else place.array(self.host)
+            self._copies[key] = place.array(self.host)
         return self._copies[key]
 
-    def numbers(self, place: Place) -> Array:
-        return self._copy(place, place.dtype)
-
     def indices(self, place: Place) -> Array:
-        return self.host if place.xp is np else self._copy(place, None)
+        """Return the array in this place, with its own type."""
+        key = place.xp, str(place.device), None
+        if key not in self._copies:
+            self._copies[key] = place.move(self.host)
+        return self._copies[key]
 
     def take(self, x: Array, axis: int = 1) -> Array:
         """Return the entries of `x` at these indices."""
+        if isinstance(x, np.ndarray):
+            return x.take(self.host, axis)
         return namespace(x).take(x, self.indices(Place.of(x)), axis=axis)

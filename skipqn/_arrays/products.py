@@ -6,12 +6,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .namespace import Array, is_compiled, kernels
+from .compiled import has_kernel, kernels
+from .namespace import Array
 from .threads import matmul, share_rows
 
-# For less work than this, BLAS is done before the bits are packed.
-_MIN_WORK, _MIN_WIDTH = 2**18, 8
-_WORD, _LINE, _TILE, _BLOCK_ROWS = 64, 16, 128, 512
+# With fewer multiplications, or a shorter side, BLAS is done before the packed product is set up.
+_MIN_WORK, _MIN_SIDE = 3_000_000, 8
+# To transpose a result takes as long as packing saves on about so many rows.
+_TRANSPOSE_ROWS = 128
+_WORD = 64  # bits
+_LINE = 16  # floats in a cache line
+_BLOCK_ROWS, _BLOCK_COLUMNS = 512, 128  # of the sums that the kernel gathers at a time
 
 
 class _Packed(NamedTuple):
@@ -25,7 +30,7 @@ class _Packed(NamedTuple):
         out = np.empty((n_rows, len(first)), np.float32)
 
         def multiply(rows: slice) -> None:
-            sums = _aligned(min(rows.stop - rows.start, _BLOCK_ROWS), _TILE)
+            sums = _aligned(min(rows.stop - rows.start, _BLOCK_ROWS), _BLOCK_COLUMNS)
             kernels().packed_product(*self, table, first, sums, rows.start, out[rows])
 
         share_rows(multiply, n_rows, self.words.size * len(first) / 6000)
@@ -34,8 +39,10 @@ class _Packed(NamedTuple):
 
 def _packed(x: Array, width: int, other_width: int) -> _Packed | None:
     """Pack the first `width` columns of `x`, if they are bits and it pays."""
-    is_small = other_width < _MIN_WIDTH or x.shape[0] * width * other_width < _MIN_WORK
-    if is_small or x.shape[0] < 8 or not is_compiled(x):
+    n_rows = x.shape[0]
+    if n_rows * width * other_width < _MIN_WORK or min(n_rows, other_width) < _MIN_SIDE:
+        return None
+    if not (has_kernel(x) and x.flags.c_contiguous):
         return None
     n_words = -(-width // _WORD)
     packed = _Packed(np.empty((n_words, len(x)), np.int64), np.empty(n_words, np.int64))
@@ -51,16 +58,15 @@ def _aligned(n_rows: int, stride: int) -> np.ndarray:
 
 def _table(matrix: np.ndarray, factors: np.ndarray | None = None) -> np.ndarray:
     """Copy a matrix into the layout that `packed_product` reads. `factors` scale its rows."""
-    (n_rows, width), last = matrix.shape, matrix.shape[1] % _TILE
-    padded = width - last + next(size for size in (0, 16, 64, _TILE) if size >= last)
+    n_rows, width = matrix.shape
+    last = width % _BLOCK_COLUMNS
+    padded = width - last + next(size for size in (0, 16, 64, _BLOCK_COLUMNS) if size >= last)
     table = _aligned(n_rows, (padded // _LINE | 1) * _LINE)  # an odd stride uses the whole cache
     table[:, width:padded] = 0
     if factors is not None:
         np.multiply(matrix, factors[:, None], out=table[:, :width])
-    elif matrix.strides[0] == matrix.itemsize and min(matrix.shape) > 1:
-        # The matrix is a transpose. Widen the original's rows to their stride, for C order.
-        original = np.lib.stride_tricks.as_strided(matrix.T, (width, matrix.strides[1] // 4))
-        kernels().transpose(original, n_rows, table)
+    elif abs(matrix.strides[0]) < abs(matrix.strides[1]):
+        kernels().transpose(matrix.T, table)
     else:
         table[:, :width] = matrix
     return table
@@ -89,17 +95,15 @@ class Factor:
     def times(self, x: Array, offset: Array | None = None) -> Array:
         """Return x @ matrix + offset. `x` may be sparse, and have further columns to ignore."""
         size, width = self.matrix.shape
-        if (
-            is_compiled(x)
-            and self.matrix.dtype == x.dtype
-            and (rows := _packed(x, size, width)) is not None
-        ):
+        rows = _packed(x, size, width) if self.matrix.dtype == x.dtype else None
+        if rows is not None:
             if offset is not None and offset.ndim == 1:
                 return rows.times(self._table, np.array(offset, np.float32))
             out = rows.times(self._table, np.zeros(width, np.float32))
         else:
             x = x if x.shape[1] == size else x[:, :size]
-            out = x @ self._contiguous if sparse.issparse(x) else _dense_product(x, self.matrix)
+            is_dense = type(x) is np.ndarray or not sparse.issparse(x)
+            out = _dense_product(x, self.matrix) if is_dense else x @ self._contiguous
         if offset is not None:
             out += offset
         return out
@@ -109,11 +113,15 @@ def weighted_product(x: Array, weights: Array, y: Array, width: int) -> Array:
     """Return x[:, :width].T @ diag(weights) @ y. Either factor may be the one of bits."""
     if (rows := _packed(x, width, y.shape[1])) is not None:
         return _sums_over(rows, width, weights, y)
-    if is_compiled(x) and (rows := _packed(y, y.shape[1], width)) is not None:
+    x = x if x.shape[1] == width else x[:, :width]
+    may_swap = has_kernel(x) and x.shape[0] >= _TRANSPOSE_ROWS
+    if may_swap and (rows := _packed(y, y.shape[1], width)) is not None:
         out = np.empty((width, y.shape[1]), np.float32)
-        kernels().transpose(_sums_over(rows, y.shape[1], weights, x[:, :width]), width, out)
+        kernels().transpose(_sums_over(rows, y.shape[1], weights, x), out)
         return out
-    return _dense_product(x[:, :width].T, y * weights[:, None])
+    if type(x) is np.ndarray and width < y.shape[1]:  # weigh the smaller factor
+        return _dense_product(x.T * weights, y)
+    return _dense_product(x.T, y * weights[:, None])
 
 
 def _sums_over(rows: _Packed, width: int, weights: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -122,7 +130,7 @@ def _sums_over(rows: _Packed, width: int, weights: np.ndarray, y: np.ndarray) ->
     columns = _Packed(np.empty((n_words, width), np.int64), np.zeros(n_words, np.int64))
     kernels().transpose_bits(rows.words, columns.words)
     out = columns.times(_table(y, weights), np.zeros(y.shape[1], np.float32))
-    if rows.usual.any():
+    if rows.usual.any():  # those columns were packed flipped, and so summed the other rows
         flipped = np.flatnonzero(np.unpackbits(rows.usual.view(np.uint8), bitorder="little"))
         out[flipped] = weights @ y - out[flipped]
     return out
@@ -132,8 +140,13 @@ def paired_products(
     x: np.ndarray, rows: np.ndarray, y: np.ndarray, others: np.ndarray
 ) -> np.ndarray:
     """Return (x @ y.T)[rows[:, None], others] in float32, and compute no other entry."""
-    x, y, others = map(np.ascontiguousarray, (x, y, others))
     out = np.empty(others.shape, np.float32)
+    if not has_kernel(x):
+        chosen = x[rows]
+        for k in range(others.shape[1]):
+            out[:, k] = np.vecdot(chosen, y[others[:, k]])
+        return out
+    x, y, others = map(np.ascontiguousarray, (x, y, others))
     share_rows(
         lambda part: kernels().paired_products(x, y, rows[part], others[part], out[part]),
         len(out),

@@ -5,8 +5,9 @@ from typing import Any
 import array_api_compat
 import numpy as np
 
+from .compiled import kernels
 from .functions import as_type_of, at_most, cycle
-from .namespace import Array, Place, kernels
+from .namespace import Array, Place
 
 
 class Random:
@@ -61,18 +62,23 @@ class Random:
         """Draw from (0, 1]."""
         if (u := self._from_device("uniform", shape, self.place.dtype)) is not None:
             return 1 - u
-        kernels().uniform(self.keys(shape[0]), u := np.empty(shape, np.float32))
-        return self.place.array(u)
+        return self.place.array(self._host_uniform(shape))
+
+    def _host_uniform(self, shape: tuple[int, int]) -> np.ndarray:
+        if kernels() is None:
+            return 1 - self.host.random(shape, np.float32)
+        u = np.empty(shape, np.float32)
+        kernels().uniform(self.host.bit_generator.random_raw(shape[0]), u)
+        return u
 
     def normal(self, shape: tuple[int, int]) -> Array:
         if (x := self._from_device("normal", shape, self.place.dtype)) is not None:
             return x
         # Box and Muller's method vectorises, and is several times as fast as NumPy's own.
         size = shape[0] * shape[1]
-        kernels().uniform(
-            self.host.bit_generator.random_raw(2), u := np.empty((2, (size + 1) // 2), np.float32)
-        )
-        radius, angle = np.sqrt(-2 * np.log(u[0])), 2 * np.pi * u[1]
+        u = self._host_uniform((2, (size + 1) // 2))
+        radius = np.sqrt(-2 * np.log(u[0]))
+        angle = 2 * np.pi * u[1]
         u[0], u[1] = np.cos(angle), np.sin(angle)
         u *= radius
         return self.place.array(u.ravel()[:size].reshape(shape))

@@ -1,7 +1,4 @@
-"""The few machine operations that the kernels need and numba does not offer.
-
-They are written in LLVM's portable vector types, which it maps to any processor.
-"""
+"""Vector operations that pack floats into a word of bits, and add the rows that a word selects."""
 
 from typing import Any
 
@@ -10,6 +7,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from .lanes import repeated
+
 _FLOAT, _WORD = ir.FloatType(), ir.IntType(64)
 WORD = 64
 
@@ -17,17 +16,6 @@ WORD = 64
 def _vector_at(context: Any, builder: Any, kind: Any, array: Any, index: Any, width: int) -> Any:
     data = context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [index]), ir.VectorType(_FLOAT, width).as_pointer())
-
-
-@intrinsic
-def float_from_bits(typing: Any, bits: Any) -> Any:
-    return types.float32(types.int32), lambda _, builder, __, x: builder.bitcast(x[0], _FLOAT)
-
-
-@intrinsic
-def bits_of_float(typing: Any, x: Any) -> Any:
-    integer = ir.IntType(32)
-    return types.int32(types.float32), lambda _, builder, __, x: builder.bitcast(x[0], integer)
 
 
 @intrinsic
@@ -61,8 +49,7 @@ def row_adder(width: int) -> Any:
         target = _vector_at(context, builder, signature.args[0], total, at, width)
         sums = cgutils.alloca_once_value(builder, builder.load(target, align=4))
         left = cgutils.alloca_once_value(builder, word)
-        one = builder.insert_element(ir.VectorType(_FLOAT, 1)(None), sign, ir.IntType(32)(0))
-        signs = builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), width)(None))
+        signs = repeated(builder, sign, width)
         with cgutils.for_range(builder, builder.ctpop(word)):
             bits = builder.load(left)
             index = builder.add(first, builder.mul(builder.cttz(bits, ir.IntType(1)(1)), stride))
