@@ -16,7 +16,7 @@ _MIN_WORK, _MIN_SIDE = 3_000_000, 8
 _TRANSPOSE_ROWS = 128
 _WORD = 64  # bits
 _LINE = 16  # floats in a cache line
-_BLOCK_ROWS, _BLOCK_COLUMNS = 512, 128  # of the sums that the kernel gathers at a time
+_BLOCK_COLUMNS = 128  # that the kernel adds up at a time
 
 
 class _Packed(NamedTuple):
@@ -30,8 +30,7 @@ class _Packed(NamedTuple):
         out = np.empty((n_rows, len(first)), np.float32)
 
         def multiply(rows: slice) -> None:
-            sums = _aligned(min(rows.stop - rows.start, _BLOCK_ROWS), _BLOCK_COLUMNS)
-            kernels().packed_product(*self, table, first, sums, rows.start, out[rows])
+            kernels().packed_product(*self, table, first, rows.start, out[rows])
 
         share_rows(multiply, n_rows, self.words.size * len(first) / 6000)
         return out

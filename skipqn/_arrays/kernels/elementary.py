@@ -3,6 +3,8 @@
 from typing import Any
 
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
 from numpy import float32 as f32
 from numpy import uint32 as u32
 from numpy import uint64 as u64
@@ -34,11 +36,30 @@ def log(x: Any) -> Any:
     return n * _LOG_2 + z * series
 
 
+@intrinsic
+def _hash(typing: Any, low: Any, high: Any, position: Any) -> Any:
+    """Hash a key's halves and a position to 31 bits. The multipliers are Chris Wellons's.
+
+    It is written for LLVM, since numba would widen each step to 64 bits, which is far slower.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        low, high, position = arguments
+        number = low.type
+
+        def folded(x: Any, shift: int) -> Any:
+            return builder.xor(x, builder.lshr(x, number(shift)))
+
+        x = builder.add(low, builder.mul(position, number(0x9E3779B9)))
+        x = builder.mul(folded(x, 16), number(0x21F0AAAD))
+        x = builder.mul(builder.xor(folded(x, 15), high), number(0x735A2D97))
+        return builder.lshr(folded(x, 15), number(1))
+
+    return types.int32(types.uint32, types.uint32, types.uint32), generate
+
+
 @inlined
 def hashed_uniform(key: Any, position: Any) -> Any:
-    """Hash a key and a position to a number in (0, 1]. The multipliers are Chris Wellons's."""
-    x = u32(u32(key) + u32(position) * u32(0x9E3779B9))
-    x = u32(u32(x ^ (x >> u32(16))) * u32(0x21F0AAAD))
-    x = u32(u32(x ^ (x >> u32(15)) ^ u32(key >> u64(32))) * u32(0x735A2D97))
-    x = u32(x ^ (x >> u32(15)))
-    return (f32(np.int32(x >> u32(1))) + f32(0.5)) * f32(2.0**-31)
+    """Return a number in (0, 1] that depends only on a 64-bit key and a position."""
+    bits = _hash(u32(key), u32(key >> u64(32)), u32(position))
+    return (f32(bits) + f32(0.5)) * f32(2.0**-31)

@@ -12,6 +12,7 @@ from numpy import uint64 as u64
 from .compiler import inlined, kernel
 from .words import WORD, row_adder, word_of
 
+_BLOCK_ROWS = 512
 _add_128, _add_64, _add_16 = (row_adder(width) for width in (128, 64, 16))
 
 
@@ -73,14 +74,13 @@ def transpose_bits(words: Any, out: Any) -> None:
 
 
 @kernel
-def packed_product(
-    words: Any, usual: Any, table: Any, first: Any, sums: Any, skip: int, out: Any
-) -> None:
+def packed_product(words: Any, usual: Any, table: Any, first: Any, skip: int, out: Any) -> None:
     """Set each row of `out` to `first` plus a packed row, from `skip` on, times `table`.
 
     The 64 rows of the table that one word selects from stay in the fastest cache, while a block of
     rows gathers in `sums`. The table is padded to a whole last tile.
     """
+    sums = np.empty((min(len(out), _BLOCK_ROWS), 128), f32)
     flat_table, flat_sums = table.ravel(), sums.ravel()
     stride = table.shape[1]
     done = 0  # columns
@@ -92,8 +92,8 @@ def packed_product(
             start[j] = first[done + j]
         for w in range(len(usual)):
             _add(width, start, 0, flat_table, w * WORD * stride + done, stride, usual[w], f32(1))
-        for top in range(0, out.shape[0], sums.shape[0]):
-            n_rows = min(sums.shape[0], out.shape[0] - top)
+        for top in range(0, len(out), _BLOCK_ROWS):
+            n_rows = min(_BLOCK_ROWS, len(out) - top)
             for i in range(n_rows):
                 for j in range(width):
                     sums[i, j] = start[j]
