@@ -6,8 +6,10 @@ from ._estimators.ip import IPRBM
 from ._estimators.ipqn import IPQNRBM
 from ._inference.partition import LogPartition
 from ._jobs.classifier import RBMClassifier
+from ._jobs.features import RBMFeatures
 from ._jobs.imputer import RBMImputer
 from ._jobs.outliers import RBMOutlierDetector
+from ._jobs.regressor import RBMRegressor
 
 __version__ = "0.2.0"
 __all__ = [
@@ -17,8 +19,10 @@ __all__ = [
     "IPRBM",
     "LogPartition",
     "RBMClassifier",
+    "RBMFeatures",
     "RBMImputer",
     "RBMOutlierDetector",
+    "RBMRegressor",
 ]
 
 # Pickles name a class by its module, so that name must outlive any change of layout.

@@ -4,7 +4,17 @@ import numpy as np
 import pytest
 from sklearn.utils import estimator_checks as checks
 
-from skipqn import CDRBM, HFRBM, IPQNRBM, IPRBM, RBMClassifier, RBMImputer, RBMOutlierDetector
+from skipqn import (
+    CDRBM,
+    HFRBM,
+    IPQNRBM,
+    IPRBM,
+    RBMClassifier,
+    RBMFeatures,
+    RBMImputer,
+    RBMOutlierDetector,
+    RBMRegressor,
+)
 
 from .brute import KINDS
 
@@ -14,7 +24,9 @@ ESTIMATORS = [
     for visible in (["auto", *KINDS] if kind is IPQNRBM else ["auto"])
 ]
 WRAPPERS = [
-    RBMClassifier(IPQNRBM(7, n_iter=60)),
+    RBMFeatures(IPQNRBM(7, n_iter=4)),
+    RBMClassifier(IPQNRBM(7, n_iter=4)),
+    RBMRegressor(IPQNRBM(7, n_iter=4)),
     RBMImputer(IPQNRBM(7, n_iter=4)),
     RBMOutlierDetector(IPQNRBM(7, n_iter=4)),
 ]
@@ -28,7 +40,7 @@ def test_standard_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("estimator", [*ESTIMATORS, *WRAPPERS[:2]], ids=repr)
+@pytest.mark.parametrize("estimator", [*ESTIMATORS, *WRAPPERS[:-1]], ids=repr)
 @pytest.mark.parametrize(
     "check",
     [

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from scipy.special import expit, softmax
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_score
@@ -142,18 +142,6 @@ def test_the_detectors_threshold_follows_the_weights():
 def test_the_detector_does_not_flag_a_crowd_of_equal_rows(n_kinds):
     X = np.tile(np.eye(3)[:n_kinds], (60, 1))
     assert np.mean(RBMOutlierDetector(small(n_iter=3)).fit(X).predict(X) < 0) <= 0.1
-
-
-def test_class_probabilities_match_brute_force():
-    X, y = brute.clustered("binary", 400)
-    X, model = X[:, :6], RBMClassifier(small(visible="binary")).fit(X[:, :6], y)
-    V, (W, a, b) = brute.states(6), brute.weights(model.estimator_)
-    rows = [np.c_[V, np.tile(label, (64, 1))] for label in np.eye(4)]
-    joint = np.exp([v @ a + np.logaddexp(0, v @ W.T + b).sum(axis=1) for v in rows]).T
-    for row in holes(X[:20], 0.3):
-        mass = joint[((row == V) | np.isnan(row)).all(axis=1)].sum(axis=0)
-        expected = softmax(np.log(mass) / model.temperature_)
-        assert_allclose(model.predict_proba([row])[0], expected, atol=1e-5)
 
 
 def test_the_classifier_takes_a_raw_frame_with_missing_cells(RBM, people):

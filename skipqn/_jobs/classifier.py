@@ -1,53 +1,49 @@
 """The RBMClassifier estimator."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
-from scipy.special import softmax
-from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
-from sklearn.utils import Tags, column_or_1d
+from sklearn.base import ClassifierMixin
+from sklearn.utils import column_or_1d, compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
-from .._arrays.functions import blocks
-from .._arrays.namespace import Array, Place, to_numpy
-from .._estimators.fitted import unit_mean
-from .._estimators.placement import read_source
-from .._estimators.target import Target, with_column
-from .._estimators.validation import POSITIVE, check_argument
-from .._tables.column import Column, is_missing
-from .._tables.labels import Labels
-from .wrapper import Wrapper
+from .._estimators.validation import check_argument
+from . import hybrid
+from .predictor import Predictor
 
 
-class RBMClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Wrapper):
-    """Classify with an RBM that has the label as one more column.
+class RBMClassifier(ClassifierMixin, Predictor):
+    """Classify with networks that are pre-trained as RBMs, and then fine-tuned on the labels.
 
-    Training raises log p(row, label) + weight * log p(label | row), the hybrid of Larochelle and
-    Bengio (2008). Rows without a label count in the first term. The weight, and a temperature that
-    calibrates the probabilities, are measured on rows that the first part of the fit holds out.
+    Pre-training uses all rows. Up to five copies of the network are then fine-tuned, each without
+    one fold of the labelled rows. The folds say when to stop, and on a table how to blend the
+    networks with linear models. The probabilities are calibrated.
 
     Parameters
     ----------
-    estimator : IPQNRBM, IPRBM, HFRBM or CDRBM, default=None
-        None is `IPQNRBM()`.
-    label_weight : float or "auto", default="auto"
-        The weight on log p(label | row).
+    estimator : IPQNRBM, IPRBM, HFRBM, CDRBM or a Pipeline of them, default=None
+        None is the RBM of `RBMFeatures`. A pipeline is a deep belief net.
+    class_weight : dict, "balanced" or None, default=None
+        How many times a row of each class counts. "balanced" makes all classes equally likely.
+        The probabilities are multiplied by these weights.
     unlabeled : object, default=None
         The value of `y` that means no label, such as -1 or NaN. By default none does.
+    max_time : float or None, default=None
+        Seconds for the whole fit. None takes the estimator's `max_time` for that.
+    verbose : int, default=0
+        Show progress bars if positive.
     random_state : int, RandomState, Generator or None, default=None
         If given, it replaces the estimator's own.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-    estimator_ : the fitted RBM
-        Its last column is the label.
-    label_weight_ : float
-    temperature_ : float
-        The RBM's log-probabilities of the classes are divided by it.
+    class_weight_ : ndarray of shape (n_classes,)
+    estimator_ : the fitted RBM, or Pipeline
+        As pre-training left it.
+    n_networks_, n_steps_ : int
+        The number of fine-tuned networks, and the steps that each kept.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
 
@@ -60,26 +56,27 @@ class RBMClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transforme
     True
     """
 
+    _are_classes = True
+
     def __init__(
         self,
         estimator: Any = None,
         *,
-        label_weight: float | str = "auto",
+        class_weight: Mapping[Any, float] | str | None = None,
         unlabeled: Any = None,
+        max_time: float | None = None,
+        verbose: int = 0,
         random_state: Any = None,
     ) -> None:
         self.estimator = estimator
-        self.label_weight = label_weight
+        self.class_weight = class_weight
         self.unlabeled = unlabeled
+        self.max_time = max_time
+        self.verbose = verbose
         self.random_state = random_state
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model.
+        """Fit the model. An error leaves the estimator as it was; Ctrl-C keeps the work so far.
 
         Parameters
         ----------
@@ -87,78 +84,57 @@ class RBMClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transforme
             NaN marks a missing value.
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
 
         Returns
         -------
         self
         """
-        check_argument("label_weight", self.label_weight, ["auto", POSITIVE])
-        if y is None:
-            raise ValueError("RBMClassifier requires y to be passed, but the target y is None.")
-        described, rbm = clone(self), self._new_rbm()
-        source = read_source(described, X, reset=True, y=y)
-        classes, codes = self._coded(column_or_1d(y, warn=True))
-        check_consistent_length(np.empty(source.shape[0]), codes)
-        weight = None if isinstance(self.label_weight, str) else float(self.label_weight)
-        rbm._fit_with_target(X, source, sample_weight, Target(Labels(classes), codes, weight))
-        self._adopt(rbm, described)
+        clock = self._start_clock()
+        y, weights = self._checked(X, y, sample_weight)
+        y = column_or_1d(y, warn=True)
+        has_label = self._has_target(y)
+        if not weights[has_label].any():
+            raise ValueError("y has no label. At least one row with some weight needs one.")
+        labels = _checked_labels(y[has_label])
+        classes, codes = np.unique(labels, return_inverse=True)
+        class_weight = self._class_weights(classes, labels, weights[has_label])
+        targets = np.full((len(y), len(classes)), np.nan, np.float32)
+        targets[has_label] = codes[:, None] == np.arange(len(classes))
+        self._fit(X, targets, weights, clock)
         self.classes_ = classes
-        self.label_weight_, self.temperature_ = (
-            rbm._memory["label_weight"],
-            rbm._memory["label_temperature"],
-        )
+        self.class_weight_ = class_weight
+        self.__dict__.pop("temperature_", None)  # a hybrid had one
+        clock.raise_interrupt()
         return self
 
-    def _coded(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the classes, and each row's position among them, or NaN."""
-        has_label = np.ones(len(y), bool)
-        if self.unlabeled is not None:
-            is_marked = (
-                Column.of(y).codes < 0
-                if is_missing(self.unlabeled)
-                else y.astype(object) == self.unlabeled
-            )
-            has_label = ~is_marked
-        if not has_label.any():
-            raise ValueError("y has no label. At least one row needs one.")
-        labels = y[has_label]
-        if labels.dtype.kind == "f" and np.isinf(labels).any():
-            raise ValueError("Input y contains infinity.")
-        if (Column.of(labels).codes < 0).any():
+    def _class_weights(
+        self, classes: np.ndarray, labels: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        check_argument("class_weight", self.class_weight, [None, "balanced", Mapping])
+        is_used = np.isin(classes, labels[weights > 0])
+        factors = np.zeros(len(classes))
+        factors[is_used] = compute_class_weight(
+            dict(self.class_weight)
+            if isinstance(self.class_weight, Mapping)
+            else self.class_weight,
+            classes=classes[is_used],
+            y=labels[weights > 0],
+            sample_weight=weights[weights > 0],
+        )
+        if not (np.isfinite(factors).all() and (factors >= 0).all() and factors.any()):
             raise ValueError(
-                "Input y contains NaN. To train on rows without a label, set unlabeled=numpy.nan."
+                "class_weight must be finite, at least 0, and not all 0. "
+                f"Got {self.class_weight!r}."
             )
-        labels = labels if has_label.all() or labels.dtype != object else np.array(labels.tolist())
-        check_classification_targets(labels)
-        codes = np.full(len(y), np.nan, np.float32)
-        classes, codes[has_label] = np.unique(labels, return_inverse=True)
-        return classes, codes
-
-    def _numbers(self, X: Any, code: float) -> tuple[Iterator[Array], Place]:
-        """Return blocks of the input as the RBM's numbers, with this code as the label."""
-        check_is_fitted(self)
-        source, encoding = read_source(self, X, reset=False), self.estimator_._encoding
-        numbers = encoding.read(source)
-        numbers = numbers if sparse.issparse(numbers) else to_numpy(numbers)
-
-        def parts() -> Iterator[Array]:
-            for rows in blocks(*source.shape, cells=2**22):
-                part = with_column(numbers[rows, :], np.full(rows.stop - rows.start, code))
-                encoding.warn_of_strangers(part) if rows.start == 0 else None
-                yield part
-
-        return parts(), Place(dtype=np.float32 if source.place.dtype == np.float32 else np.float64)
+        return factors
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each class's probability, of shape (n_samples, n_classes)."""
-        parts, rbm = self._numbers(X, 0)[0], self.estimator_
-        analysis, unit = rbm._own_analysis(), int(rbm._encoding.unit_of_column[-1])
-        p = [
-            to_numpy(unit_mean(analysis, rows, unit))
-            for part in parts
-            for _, rows in rbm._blocks(part, analysis.model.place, smooth=True, keeps_sparse=False)
-        ]
-        return softmax(np.log(np.concatenate(p) + 1e-300) / self.temperature_, axis=1)
+        if hybrid.is_hybrid(self):
+            return hybrid.probabilities(self, X)
+        odds = (self._expected(X) + 1e-300) * (self.class_weight_ / self.class_weight_.max())
+        return odds / odds.sum(axis=1, keepdims=True)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's most probable class."""
@@ -166,10 +142,24 @@ class RBMClassifier(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, Transforme
         return self.classes_[best]
 
     def transform(self, X: Any) -> np.ndarray:
-        """Return the hidden units' means, with the label unknown."""
-        parts, output = self._numbers(X, np.nan)
-        return np.concatenate([self.estimator_._features(part, output) for part in parts])
+        """Return the last hidden layer after fine-tuning, of shape (n_samples, n_components)."""
+        return hybrid.features(self, X) if hybrid.is_hybrid(self) else self._units(X)
 
-    @property
-    def _n_features_out(self) -> int:
-        return self.estimator_._n_features_out
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state if "_format_version" in state else hybrid.from_format_2(state))
+
+
+def _checked_labels(labels: np.ndarray) -> np.ndarray:
+    if labels.dtype == object:
+        are_text = {isinstance(label, str) for label in set(labels.tolist())}
+        if len(are_text) > 1:
+            raise ValueError(
+                "y mixes text with other labels. If one of them marks rows that have no label, "
+                "pass it as unlabeled."
+            )
+        if not are_text.pop():
+            labels = np.array(labels.tolist())
+    if labels.dtype.kind == "f" and np.isinf(labels).any():
+        raise ValueError("Input y contains infinity.")
+    check_classification_targets(labels)
+    return labels

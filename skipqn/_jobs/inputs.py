@@ -1,0 +1,273 @@
+"""Rows as the inputs of a model that follows an RBM. No other module here sees the RBM's encoding.
+
+The inputs are what the RBM's weights act on, and then what the RBM does not see: each number's own
+value, flags for gaps, and each timestamp's place in the calendar.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._arrays.functions import blocks
+from .._arrays.namespace import Array, Place, to_numpy
+from .._arrays.sparse import dense
+from .._estimators import attributes
+from .._estimators.base import BaseRBM
+from .._tables.source import take_columns
+
+_HOST = Place().double
+# With so many columns that are nearly all bits, rows are pictures or documents.
+_MANY_COLUMNS, _MOSTLY_BITS = 32, 0.9
+# Inputs are sparse if there are more than so many, and less than this share is not zero.
+_WIDE, _SPARSE_DENSITY = 1024, 0.1
+# A number's own value and the calendar's waves have the spread of the basis' first function.
+_SPREAD = 0.7
+# The basis functions that are kept, for each number.
+_FUNCTIONS = 4
+_DAYS = "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"
+_CALENDAR = [
+    *(
+        f"{cycle}_{wave}{k}"
+        for cycle in ("hour", "season")
+        for wave in ("sin", "cos")
+        for k in "12"
+    ),
+    *(f"weekday={day}" for day in _DAYS),
+]
+
+
+def read(rbm: BaseRBM, X: Any) -> tuple[Array, Any]:
+    """Return the cells as numbers on the host, and the dtype that results should have."""
+    source, numbers, _ = rbm._read(X, "transform")
+    dtype = np.float32 if source.place.dtype == source.place.xp.float32 else np.float64
+    return numbers if sparse.issparse(numbers) else to_numpy(numbers), dtype
+
+
+def is_table(rbm: BaseRBM) -> bool:
+    types = np.array(rbm.visible_types_)
+    is_bits = np.mean(types == "binary") >= _MOSTLY_BITS and "numeric" not in types
+    return len(types) < _MANY_COLUMNS or not is_bits
+
+
+def hidden_parameters(rbm: BaseRBM) -> tuple[np.ndarray, np.ndarray]:
+    """Return the weights that act on the encoded columns, and the hidden biases."""
+    return attributes.hidden_parameters(rbm._encoding, vars(rbm), _HOST)
+
+
+def hidden_means(rbm: BaseRBM, fields: np.ndarray) -> np.ndarray:
+    return rbm._hidden.mean(fields / rbm.feature_temperature_)
+
+
+def _encoded(rbm: BaseRBM, numbers: Array) -> tuple[Array, np.ndarray | None]:
+    """Return what the weights act on, and a mask of the entries that are unknown, if any are."""
+    layer = rbm._encoding.layer
+    rows = rbm._encoding.rows(numbers, _HOST, smooth=True)
+    features = rows.v if sparse.issparse(rows.v) else layer.features(rows.v)
+    return features, None if rows.missing is None else rows.missing[:, layer.unit_of_feature] > 0
+
+
+def _clock(rbm: BaseRBM, column: int, numbers: np.ndarray) -> Any:
+    reader: Any = rbm._encoding.readers.get(column)
+    if getattr(reader, "kind", None) != "M":
+        return None
+    times = reader.write(np.nan_to_num(numbers))
+    return np.where(np.isnan(numbers), np.datetime64("NaT"), times)
+
+
+def _calendar(times: np.ndarray) -> np.ndarray:
+    """Return the columns that `_CALENDAR` names. They are 0 at a gap."""
+    times = times.astype("M8[s]")
+    day = np.timedelta64(1, "D")
+    hour = (times - times.astype("M8[D]")) / day
+    season = (times - times.astype("M8[Y]")) / day / 365.25
+    waves = [
+        _SPREAD * wave(2 * np.pi * turns[:, None] * [1, 2])
+        for turns in (hour, season)
+        for wave in (np.sin, np.cos)
+    ]
+    weekday = np.floor((times - np.datetime64("2001-01-01")) / day) % 7  # that was a Monday
+    return np.nan_to_num(np.hstack([*waves, weekday[:, None] == np.arange(7)]))
+
+
+def _blocks(rbm: BaseRBM, numbers: Array) -> Iterator[slice]:
+    width = rbm._encoding.layer.n_features
+    if sparse.issparse(numbers) and rbm._encoding.keeps_zeros and not np.isnan(numbers.data).any():
+        width = numbers.nnz // numbers.shape[0]
+    return blocks(numbers.shape[0], width + len(rbm.intercept_hidden_))
+
+
+def _cells(numbers: Array, columns: np.ndarray) -> np.ndarray:
+    if not len(columns):
+        return np.empty((numbers.shape[0], 0))
+    return dense(take_columns(numbers, columns)).astype(float)
+
+
+def side_by_side(parts: list[Array]) -> Array:
+    """Join columns. The result is sparse if any part is."""
+    if any(map(sparse.issparse, parts)):
+        return sparse.hstack(list(map(sparse.csr_array, parts)), "csr")
+    return np.hstack(parts)
+
+
+def stacked(parts: list[Array]) -> Array:
+    if len(parts) == 1:
+        return parts[0]
+    return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """What was learned from the training rows. Its fields are saved.
+
+    Attributes
+    ----------
+    means : ndarray of shape (n_encoded,)
+        Of the encoded columns. They stand in for entries that are unknown.
+    number_columns, gap_columns, date_columns : ndarray
+        The positions of the columns that give own values, flags and calendars.
+    ranges : ndarray of shape (4, n_number_columns)
+        The least value, the mean, the greatest value and the standard deviation.
+    kept : ndarray
+        Of all those candidates, the ones that are inputs.
+    is_image, is_sparse : bool
+    """
+
+    means: np.ndarray
+    number_columns: np.ndarray
+    gap_columns: np.ndarray
+    date_columns: np.ndarray
+    ranges: np.ndarray
+    kept: np.ndarray
+    is_image: bool = False
+    is_sparse: bool = False
+
+    @classmethod
+    def learn(cls, rbm: BaseRBM, numbers: Array, weights: np.ndarray) -> "Inputs":
+        """Fit to rows whose weights are all positive."""
+        encoding = rbm._encoding
+        shares = weights / weights.sum()
+        n_encoded = encoding.layer.n_features
+        sums, unknown_share = np.zeros((2, n_encoded))
+        n_filled = n_grey = 0
+        for rows in _blocks(rbm, numbers):
+            features, is_unknown = _encoded(rbm, numbers[rows])
+            if is_unknown is not None:
+                features = np.where(is_unknown, 0, features)
+                unknown_share += shares[rows] @ is_unknown
+            sums += shares[rows] @ features
+            n_filled += (features != 0).sum()
+            n_grey += (features != 0).sum() - (features == 1).sum()
+        density = n_filled / (len(shares) * n_encoded)
+        is_image = not is_table(rbm) and density >= _SPARSE_DENSITY and n_grey > 0
+
+        number_columns = np.flatnonzero(encoding.types == "numeric")
+        ranges = [_range(_cells(numbers, np.array([i]))[:, 0], shares) for i in number_columns]
+        gap_units = encoding.layer.unit_of_feature[unknown_share > 0]
+        dates = [i for i in number_columns.tolist() if _clock(rbm, i, np.zeros(1)) is not None]
+        inputs = cls(
+            sums / np.maximum(1 - unknown_share, 1e-12),
+            number_columns,
+            np.flatnonzero(np.isin(encoding.unit_of_column, gap_units) & (not is_image)),
+            np.array(dates, int),
+            np.reshape(ranges, (-1, 4)).T.copy(),
+            kept=np.empty(0, int),
+        )
+        is_kept = np.r_[_is_coarse(rbm), inputs._varies(rbm, numbers)]
+        is_sparse = n_encoded > _WIDE and density < _SPARSE_DENSITY
+        return replace(
+            inputs, kept=np.flatnonzero(is_kept), is_image=bool(is_image), is_sparse=bool(is_sparse)
+        )
+
+    def _varies(self, rbm: BaseRBM, numbers: Array) -> np.ndarray:
+        """Mark the extra columns that are not constant, as the hour of plain dates is."""
+        first = self._extras(rbm, numbers[:1])
+        changes = [
+            (self._extras(rbm, numbers[rows]) != first).any(axis=0)
+            for rows in _blocks(rbm, numbers)
+        ]
+        return np.any(changes, axis=0)
+
+    def _own_values(self, numbers: Array) -> np.ndarray:
+        """Standardise. Past two widths of the training range, a wild value grows as a logarithm."""
+        cells = _cells(numbers, self.number_columns)
+        low, centre, high, scale = self.ranges
+        reach = 2 * (high - low)
+        near = cells.clip(low - reach, high + reach)
+        values = (near - centre) / scale + np.arcsinh((cells - near) / scale)
+        return np.where(np.isnan(cells), 0.0, _SPREAD * values)
+
+    def _extras(self, rbm: BaseRBM, numbers: Array) -> np.ndarray:
+        dates = zip(self.date_columns.tolist(), _cells(numbers, self.date_columns).T, strict=True)
+        calendars = [_calendar(_clock(rbm, i, cells)) for i, cells in dates]
+        gaps = np.isnan(_cells(numbers, self.gap_columns))
+        return np.hstack([self._own_values(numbers), gaps, *calendars])
+
+    def blocks(self, rbm: BaseRBM, numbers: Array) -> Iterator[tuple[Array, Array]]:
+        """Yield the encoded columns and the inputs, for a block of rows at a time."""
+        for rows in _blocks(rbm, numbers):
+            block = numbers if rows == slice(0, numbers.shape[0]) else numbers[rows]
+            features, is_unknown = _encoded(rbm, block)
+            if is_unknown is not None:
+                features = np.where(is_unknown, self.means, features)
+            candidates = features
+            if self.kept[-1] >= len(self.means):
+                candidates = side_by_side([features, self._extras(rbm, block)])
+            yield features, take_columns(candidates, self.kept)
+
+    def matrix(self, rbm: BaseRBM, numbers: Array) -> Array:
+        """Return the inputs for training, in float32."""
+        form = sparse.csr_array if self.is_sparse else dense
+        return stacked([form(part.astype(np.float32)) for _, part in self.blocks(rbm, numbers)])
+
+    def first_layer(self, rbm: BaseRBM) -> tuple[np.ndarray, np.ndarray]:
+        """Return the RBM's weights and hidden biases, as they act on the inputs."""
+        weights, bias = hidden_parameters(rbm)
+        own = self.kept[self.kept < len(self.means)]
+        bias = bias + self.means @ weights - self.means[own] @ weights[own]
+        return np.pad(weights[own], [(0, len(self.kept) - len(own)), (0, 0)]), bias
+
+    def is_plain(self, rbm: BaseRBM) -> np.ndarray:
+        """Mark the inputs that are not basis functions."""
+        return ~np.isin(self.kept, np.flatnonzero(_basis_ranks(rbm) >= 0))
+
+    def names(self, rbm: BaseRBM, titles: list[str]) -> list[str]:
+        names = [
+            *(f"x{i}" for i in range(len(self.means))),
+            *(titles[i] for i in self.number_columns),
+            *(f"{titles[i]}=missing" for i in self.gap_columns),
+            *(f"{titles[i]}_{part}" for i in self.date_columns for part in _CALENDAR),
+        ]
+        return [names[i] for i in self.kept]
+
+
+def _basis_ranks(rbm: BaseRBM) -> np.ndarray:
+    """Return each encoded column's position in its number's basis, or -1 if it is in none."""
+    encoding: Any = rbm._encoding
+    units = encoding.layer.unit_of_feature
+    ranks = np.full(len(units), -1)
+    for column in np.flatnonzero(encoding.types == "numeric").tolist():
+        encoder, i = encoding.locate(column)
+        n = encoder.levels[i].n_functions
+        ranks[np.flatnonzero(units == encoding.unit_of_column[column])[:n]] = np.arange(n)
+    return ranks
+
+
+def _is_coarse(rbm: BaseRBM) -> np.ndarray:
+    return _basis_ranks(rbm) < _FUNCTIONS
+
+
+def _range(cells: np.ndarray, shares: np.ndarray) -> tuple[float, float, float, float]:
+    """Return a column's least value, mean, greatest value and standard deviation."""
+    shares = shares[~np.isnan(cells)]
+    cells = cells[~np.isnan(cells)]
+    if not len(cells) or cells.min() == cells.max():
+        return 0.0, 0.0, 0.0, np.inf
+    low = cells.min()
+    width = cells.max() - low
+    unit = (cells - low) / width  # squares of the cells themselves could overflow
+    mean = np.average(unit, weights=shares)
+    deviation = np.average((unit - mean) ** 2, weights=shares) ** 0.5
+    return low, low + width * mean, low + width, width * max(deviation, 1e-6)

@@ -1,0 +1,162 @@
+"""What the classifier and the regressor share: pre-train, fine-tune, and predict."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+
+from .._arrays.namespace import Array, Place, to_numpy
+from .._arrays.random import Random
+from .._estimators.base import BaseRBM
+from .._estimators.validation import check_weights, draw_seed
+from .._tables import frames
+from .._tables.column import Column, is_missing
+from .._tables.source import Source
+from . import inputs
+from .clock import Clock
+from .ensemble import fit_ensemble
+from .examples import Examples, distinct_rows, observations
+from .inputs import Inputs
+from .network import Network, expected
+from .pretraining import Pretrained, layers_of
+
+# Pre-training may take this share of `max_time`.
+_PRETRAINING_SHARE = 1 / 3
+
+
+class Predictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Pretrained):
+    """An estimator whose RBMs become a network that predicts the targets."""
+
+    unlabeled: Any
+    _are_classes: bool
+    _networks: list[dict[str, Any]]
+    _shares: np.ndarray
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _checked(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return `y` as an array that keeps each cell's type, and the weights."""
+        if y is None:
+            name = type(self).__name__
+            raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+        if hasattr(y, "toarray"):
+            raise TypeError("y is sparse. Call its toarray().")
+        if isinstance(y, np.ma.MaskedArray):
+            y = np.ma.filled(y.astype(object), np.nan)
+        if isinstance(y, list | tuple) and np.asarray(y).dtype.kind == "U":
+            y = np.array(y, object)  # or a marker such as -1 would become text too
+        y = np.asarray(y) if frames.is_frame(y) else to_numpy(y)
+        n_rows = Source.of(X).shape[0]
+        if y.shape[:1] != (n_rows,):
+            raise ValueError(f"X has {n_rows} rows, but y has the shape {y.shape}.")
+        return y, check_weights(sample_weight, n_rows)
+
+    def _has_target(self, y: np.ndarray) -> np.ndarray:
+        """Mark the cells of `y` that are not `unlabeled`."""
+        is_gap = Column.of(y.ravel()).codes.reshape(y.shape) < 0
+        if self.unlabeled is not None and is_missing(self.unlabeled):
+            return ~is_gap
+        if is_gap.any():
+            raise ValueError(
+                "Input y contains NaN. To train on rows without a target, set unlabeled=numpy.nan."
+            )
+        if self.unlabeled is None:
+            return ~is_gap
+        return y.astype(object) != (str(self.unlabeled) if y.dtype.kind == "U" else self.unlabeled)
+
+    def _fit(self, X: Any, targets: np.ndarray, weights: np.ndarray, clock: Clock) -> None:
+        """Fit to classes one-hot or to standardised numbers, which are NaN in unlabelled rows."""
+        estimator = self._pretrain(X, weights, clock, _PRETRAINING_SHARE)
+        layers = layers_of(estimator)
+        rbm = layers[0]
+        numbers = inputs.read(rbm, X)[0]
+        rows, counts = distinct_rows([numbers, targets], weights)
+        numbers = numbers[rows]
+        learned = Inputs.learn(rbm, numbers, counts)
+        examples = self._examples(rbm, learned, numbers, targets[rows], counts)
+        is_table = not (learned.is_image or learned.is_sparse)
+        place = Place.named(rbm.device) if rbm.device else Place.of(rbm.components_)
+        ensemble = fit_ensemble(
+            _first_network(layers, learned, examples),
+            examples,
+            learned.is_plain(rbm) if is_table else None,
+            Random(place.single, draw_seed(rbm.random_state)),
+            clock,
+            type(self).__name__ if self._is_verbose else None,
+        )
+        self._adopt_layers(estimator, learned)
+        self._networks = [network._asdict() for network in ensemble.networks]
+        self._shares = ensemble.shares
+        self.n_networks_ = ensemble.n_tuned
+        self.n_steps_ = ensemble.n_steps
+
+    def _examples(
+        self, rbm: BaseRBM, learned: Inputs, numbers: Array, targets: np.ndarray, counts: np.ndarray
+    ) -> Examples:
+        is_labelled = ~np.isnan(targets[:, 0])
+        rows = np.flatnonzero(is_labelled)
+        classes = targets[rows].argmax(axis=1) if self._are_classes else np.zeros(len(rows))
+        repeats = observations(numbers[rows], counts[rows], classes)
+        weights = np.repeat(counts[rows] / repeats, repeats)
+        rows = np.repeat(rows, repeats)
+        return Examples(
+            learned.matrix(rbm, numbers[rows]),
+            targets[rows],
+            weights / weights.mean(),
+            self._are_classes,
+            None if is_labelled.all() else learned.matrix(rbm, numbers[~is_labelled]),
+        )
+
+    def _blocks(self, X: Any) -> tuple[Iterator[Array], Any]:
+        rbm, numbers, dtype = self._read(X)
+        return (block for _, block in Inputs(**self._inputs).blocks(rbm, numbers)), dtype
+
+    def _expected(self, X: Any) -> np.ndarray:
+        """Return the blend's class probabilities, or its standardised numbers."""
+        parts = []
+        for block in self._blocks(X)[0]:
+            blend = 0.0
+            for share, saved in zip(self._shares, self._networks, strict=True):
+                network = Network(**saved)
+                outputs = network.outputs(network.activations(block))
+                blend += share * expected(outputs, self._are_classes)
+            parts.append(blend)
+        return np.concatenate(parts)
+
+    def _units(self, X: Any) -> np.ndarray:
+        """Return the last hidden layer, as a mean over the fine-tuned networks."""
+        blocks, dtype = self._blocks(X)
+        networks = [Network(**saved) for saved in self._networks[: self.n_networks_]]
+        parts = [
+            np.mean([network.activations(block)[-1] for network in networks], axis=0)
+            for block in blocks
+        ]
+        return np.concatenate(parts, dtype=dtype)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(layers_of(self.estimator_)[-1].intercept_hidden_)
+
+
+def _first_network(layers: list[BaseRBM], learned: Inputs, examples: Examples) -> Network:
+    """Return the network that starts from the RBMs' weights, and predicts nothing yet."""
+    weights, biases = [], []
+    rows = examples.inputs[:1024]
+    for depth, layer in enumerate(layers):
+        own, bias = inputs.hidden_parameters(layer) if depth else learned.first_layer(layer)
+        field = rows @ own + bias
+        weights.append(own)
+        biases.append(bias - field.mean())
+        rows = np.maximum(field - field.mean(), 0)
+    n_inputs, n_outputs = examples.inputs.shape[1], examples.targets.shape[1]
+    return Network(
+        [*weights, np.zeros((len(biases[-1]), n_outputs))],
+        [*biases, np.zeros(n_outputs)],
+        np.zeros((n_inputs, n_outputs)),
+        np.zeros(n_inputs),
+    )

@@ -1,0 +1,123 @@
+"""Fit one RBM or a stack of them, as the first stage of a larger fit."""
+
+import math
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from .._arrays.namespace import Array
+from .._estimators.base import BaseRBM
+from .._estimators.ipqn import IPQNRBM
+from .._estimators.validation import POSITIVE, check_argument, check_parameters
+from . import inputs
+from .clock import Clock
+from .inputs import Inputs
+from .wrapper import Wrapper
+
+# On a table, features gain nothing from more steps than these, of so many rows.
+_TABLE_STEPS, _TABLE_BATCH = 60, 128
+# An RBM takes one step in any time, but the time must be positive.
+_INSTANT = 1e-6
+
+
+def layers_of(estimator: Any) -> list[BaseRBM]:
+    """Return the RBMs in an estimator, from the lowest up."""
+    steps = (
+        [step for _, step in estimator.steps] if isinstance(estimator, Pipeline) else [estimator]
+    )
+    layers = [step for step in steps if step not in (None, "passthrough")]
+    if not layers or not all(isinstance(layer, BaseRBM) for layer in layers):
+        raise TypeError(
+            f"estimator must be one of skipqn's RBMs, or a Pipeline of them. Got {estimator!r}."
+        )
+    return layers
+
+
+class Pretrained(Wrapper):
+    """An estimator that begins by fitting RBMs to the rows alone."""
+
+    max_time: float | None
+    verbose: int
+    _inputs: dict[str, Any]
+
+    def _start_clock(self) -> Clock:
+        """With no `max_time` of its own, the whole fit has the seconds of its RBMs."""
+        check_argument("max_time", self.max_time, [None, POSITIVE])
+        for layer in self._given_layers:
+            check_parameters(layer.get_params(deep=False))
+        limits = [layer.max_time or math.inf for layer in self._given_layers]
+        return Clock(self.max_time or sum(limits) or math.inf)
+
+    @property
+    def _given_layers(self) -> list[BaseRBM]:
+        return [] if self.estimator is None else layers_of(self.estimator)
+
+    @property
+    def _is_verbose(self) -> bool:
+        return bool(self.verbose) or any(layer.verbose for layer in self._given_layers)
+
+    def _pretrain(self, X: Any, weights: np.ndarray, clock: Clock, share: float = 1.0) -> Any:
+        """Return a fitted copy of `estimator`, in at most this share of the time that is left."""
+        reserve = (1 - share) * clock.seconds_left if math.isfinite(clock.seconds_left) else 0.0
+        if self.estimator is None:
+            return self._fit_default(X, weights, clock, reserve)
+        estimator = clone(self.estimator)
+        layers = layers_of(estimator)
+        for depth, layer in enumerate(layers):
+            if depth:
+                X = layers[depth - 1].transform(X)
+                _fit_on_top(layer, layers[depth - 1])
+            seconds = (clock.seconds_left - reserve) / (len(layers) - depth)
+            self._fit_layer(layer, X, weights, clock, seconds)
+        return estimator
+
+    def _fit_default(self, X: Any, weights: np.ndarray, clock: Clock, reserve: float) -> BaseRBM:
+        """Fit briefly. That shows what the rows are, and images and text then get a whole fit."""
+        rbm = IPQNRBM(sparsity="auto", feature_temperature="auto", missing="level")
+        n_passes = math.ceil(_TABLE_STEPS * min(1, _TABLE_BATCH / np.count_nonzero(weights)))
+        brief = clone(rbm).set_params(n_iter=n_passes, batch_size=_TABLE_BATCH)
+        self._fit_layer(brief, X, weights, clock, clock.seconds_left - reserve)
+        if inputs.is_table(brief) or clock.seconds_left <= reserve:
+            return brief
+        self._fit_layer(rbm, X, weights, clock, clock.seconds_left - reserve)
+        return rbm
+
+    def _fit_layer(
+        self, rbm: BaseRBM, X: Any, weights: np.ndarray, clock: Clock, seconds: float
+    ) -> None:
+        seconds = min(seconds, rbm.max_time or math.inf)
+        rbm.set_params(verbose=self.verbose or rbm.verbose)
+        if math.isfinite(seconds):
+            rbm.set_params(max_time=max(seconds, _INSTANT))
+        if self.random_state is not None:
+            rbm.set_params(random_state=self.random_state)
+        with clock.catching_interrupt():
+            rbm.fit(X, sample_weight=weights)
+        if not rbm.__sklearn_is_fitted__():  # there is no work to keep
+            clock.raise_interrupt()
+
+    def _adopt_layers(self, estimator: Any, learned: Inputs) -> None:
+        self._adopt(layers_of(estimator)[0])
+        self.estimator_ = estimator
+        self._inputs = dict(vars(learned))
+
+    def _read(self, X: Any) -> tuple[BaseRBM, Array, Any]:
+        """Return the lowest RBM, the cells as its numbers, and the dtype for results."""
+        if "estimator_" not in vars(self):  # the full check takes as long as one row's product
+            check_is_fitted(self)
+        rbm = layers_of(self.estimator_)[0]
+        return rbm, *inputs.read(rbm, X)
+
+
+def _fit_on_top(layer: BaseRBM, below: BaseRBM) -> None:
+    """Give a layer the visible units that suit the hidden ones below, and are linear in them."""
+    visible = "binary" if below.hidden == "binary" else "gaussian"
+    if layer.visible not in ("auto", visible):
+        raise ValueError(
+            f"Above hidden={below.hidden!r}, a layer needs visible={visible!r} or 'auto'. "
+            f"Got {layer.visible!r}."
+        )
+    layer.set_params(visible=visible, feature_range=(0, 1) if visible == "binary" else None)
