@@ -2,6 +2,8 @@
 
 import datetime as dt
 import pickle
+import subprocess
+import sys
 from decimal import Decimal
 
 import numpy as np
@@ -13,8 +15,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
+from scipy import sparse
 
-from skipqn import IPQNRBM
+from skipqn import IPQNRBM, RBMImputer
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -145,7 +148,9 @@ def test_a_column_comes_back_with_its_dtype_and_within_its_range(library, name):
     column = COLUMNS[library, name]
     other = REAL[::-1] if name != "f8" and name != "Float64" else WORDS.tolist()
     frame = frame_of(library, x=holed(column, np.arange(N) % 7 == 3), y=other, z=FLAGS)
-    model = pickle.loads(pickle.dumps(fit(frame)))
+    model = pickle.loads(saved := pickle.dumps(fit(frame)))
+    is_pandas_object = name in ("cut", "intervals")
+    assert is_pandas_object or not any(x in saved for x in (b"pandas.", b"polars.", b"pyarrow."))
     drawn = model.sample(40)
     for result in drawn, model.gibbs(frame), model.inverse_transform(model.transform(frame)):
         assert_same_kind(result, frame)
@@ -212,12 +217,80 @@ def test_every_library_gives_the_same_model():
 
 def test_an_arrow_table_keeps_its_schema():
     types = [pa.large_string(), pa.dictionary(pa.int8(), pa.string()), pa.int8(), pa.date32()]
-    columns = zip("abcd", [WORDS, WORDS, WHOLE, DAYS], types, strict=True)
+    types += [pa.string_view()]
+    columns = zip("abcde", [WORDS, WORDS, WHOLE, DAYS, WORDS], types, strict=True)
     table = pa.table({name: pa.array(x, mask=WHOLE < 20).cast(t) for name, x, t in columns})
     model = fit(table)
     for result in model.sample(3), model.impute(table):
         assert result.schema == table.schema
         assert not any(column.null_count for column in result.columns)
+
+
+@pytest.mark.parametrize("labels", [[30, 4, 100, 7], ["low", "mid", "high", "top"]])
+def test_an_ordered_arrow_dictionary_keeps_its_order(labels):
+    column = pa.DictionaryArray.from_arrays(
+        pa.array(WHOLE % 3, mask=WHOLE < 20), labels, ordered=True
+    )
+    table = pa.table({"c": pa.chunked_array([column[:9], column[9:]]), "x": REAL})
+    for frame in table, table.to_pandas(types_mapper=pd.ArrowDtype):
+        model = fit(frame)
+        assert model.categories_[0].tolist() == labels
+        for result in map(pa.table, [model.sample(20), model.impute(frame)]):
+            assert result["c"].type == column.type and not result["c"].null_count
+            assert result["c"].combine_chunks().dictionary.to_pylist() == labels
+
+
+@pytest.mark.parametrize("target", ["pandas", "polars"])
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_set_output_gives_one_librarys_columns_in_another(make, target):
+    times = TIMES.astype("M8[us]")
+    cells = {
+        "a": REAL.astype("f4"),
+        "b": WHOLE.astype("i2"),
+        "c": WORDS.tolist(),
+        "d": FLAGS,
+        "e": times,
+    }
+    frame = make(cells | {"a": np.where(WHOLE < 20, np.nan, cells["a"])})
+    expected = (pd if target == "pandas" else pl).DataFrame(cells)
+    assert_same_kind(fit(frame).set_output(transform=target).sample(5), expected)
+    imputer = RBMImputer(IPQNRBM(4, n_iter=2)).set_output(transform=target)
+    filled = imputer.fit_transform(frame)
+    assert_same_kind(filled, expected)
+    assert all(list(filled[name]) == list(expected[name]) for name in "bcde")
+
+
+ONLY_IN_PANDAS = "object mixture", "object tuples", "cut", "intervals"
+
+
+@pytest.mark.parametrize(("library", "name"), [c for c in COLUMNS if c[1] not in ONLY_IN_PANDAS])
+def test_any_column_can_be_drawn_in_the_other_library(library, name):
+    frame = frame_of(library, x=COLUMNS[library, name], y=WORDS.tolist())
+    other = pl if library == "pandas" else pd
+    model = fit(frame).set_output(transform=other.__name__)
+    drawn = model.sample(20)
+    assert isinstance(drawn, other.DataFrame) and not blanks(drawn).any()
+    assert np.isfinite(model.score(drawn))
+
+
+@pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
+@pytest.mark.parametrize("form", ["csr", "csc", "coo", "lil", "dok", "bsr", "dia", "arrow"])
+def test_the_imputer_drops_an_empty_column_of_any_container(form):
+    X = np.c_[np.where(WHOLE < 20, np.nan, REAL), np.full(N, np.nan), WHOLE * FLAGS]
+    imputer = RBMImputer(IPQNRBM(4, n_iter=2), random_state=0)
+    given = sparse.coo_matrix(X).asformat(form) if form != "arrow" else pa.table([*X.T], [*"abc"])
+    with pytest.warns(UserWarning, match="Dropping"):
+        expected, filled = imputer.fit_transform(X), imputer.fit_transform(given)
+    assert type(filled) is type(given)
+    assert_allclose(np.asarray(filled) if form == "arrow" else filled.toarray(), expected)
+
+
+def test_a_saved_model_draws_text_without_pyarrow():
+    frame = pd.DataFrame({"x": PANDAS["float[pyarrow]"], "w": PANDAS["string[pyarrow]"]})
+    code = "import sys, pickle; sys.modules['pyarrow'] = None; "
+    code += "print(set(pickle.load(sys.stdin.buffer).sample(99)['w']) == {'low', 'mid', 'high'})"
+    saved = pickle.dumps(fit(frame))
+    assert subprocess.check_output([sys.executable, "-c", code], input=saved).strip() == b"True"
 
 
 def test_a_lazy_frame_is_refused_with_its_remedy():

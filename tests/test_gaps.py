@@ -63,3 +63,12 @@ def test_gaps_come_back_in_every_dtype(library, name):
 def test_a_unit_with_no_levels_refuses_gaps(visible):
     with pytest.raises(ValueError, match=r"column 'b'.*marginalize"):
         fit(pl.DataFrame({"a": [0, 1, 1], "b": [1, None, 0]}), visible=visible)
+
+
+def test_every_feature_has_a_name(patients):
+    table = patients[0].assign(a=lambda t: t.index % 2, b=lambda t: 1 - t.a)
+    encoding = fit(table)._encoding
+    names = encoding.feature_names
+    assert len(set(names)) == len(names) == encoding.layer.n_features
+    assert {"a_group=none", "b", "died", "cause=b", "cause=missing", "days_basis0"} < set(names)
+    assert names[-1] == "days=missing"

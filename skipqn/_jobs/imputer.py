@@ -3,11 +3,14 @@
 import warnings
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
+from scipy import sparse
+from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
+from .._arrays.namespace import Place, namespace
 from .._estimators.validation import check_argument
 from .._tables import frames
 from .wrapper import Wrapper
@@ -66,16 +69,31 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Wrapper):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* so it stays missing")
             filled = self.estimator_.impute(X, draw=self.sample_posterior)
-        if self.estimator_._encoding.layout is None and frames.is_frame(filled):
-            filled = filled.to_numpy()
-        if len(self._kept) == self.n_features_in_:
+        if len(self._kept) < self.n_features_in_:
+            dropped = np.delete(super().get_feature_names_out(), self._kept).tolist()
+            message = f"Dropping the columns that had no value in training: {dropped}."
+            warnings.warn(message, stacklevel=2)
+            filled = _columns(filled, self._kept)
+        if not frames.is_frame(filled):
             return filled
-        dropped = np.delete(super().get_feature_names_out(), self._kept).tolist()
-        warnings.warn(
-            f"Dropping the columns that had no value in training: {dropped}.", stacklevel=2
-        )
-        return _safe_indexing(filled, self._kept.tolist(), axis=1)
+        # scikit-learn would convert another library's frame by way of one array of objects.
+        asked = vars(self).get("_sklearn_output_config", {}).get("transform")
+        if (library := asked or get_config()["transform_output"]) != "default":
+            return frames.converted(filled, library)
+        was_frame = self.estimator_._encoding.layout is not None
+        return filled if was_frame else nw.from_native(filled).to_numpy()
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the names of the columns that `transform` gives."""
         return super().get_feature_names_out(input_features)[self._kept]
+
+
+def _columns(X: Any, index: np.ndarray) -> Any:
+    """Return some columns of any kind of table, as the same kind."""
+    if nw.dependencies.is_pandas_dataframe(X):
+        return X.iloc[:, index]
+    if frames.is_frame(X):
+        return nw.from_native(X)[:, index.tolist()].to_native()
+    if sparse.issparse(X):
+        return X.tocsr()[:, index].asformat(X.format)
+    return namespace(X).take(X, Place.of(X).move(index), axis=1)

@@ -1,17 +1,31 @@
 """One column of the user's values, free of the library that held it."""
 
 import datetime
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Complex, Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from .zones import zone_name
 
 _TIMES = {"M": (datetime.date, np.datetime64), "m": (datetime.timedelta, np.timedelta64)}
 
 _FEW_VALUES = 256
+
+
+class Cells(NamedTuple):
+    """New values for a column. If they are dates with a time zone, they are in UTC.
+
+    A column of labels lists all its `labels` too, since their order may matter.
+    """
+
+    values: np.ndarray
+    zone: str | None = None
+    labels: np.ndarray | None = None
 
 
 def is_missing(cell: Any) -> bool:
@@ -55,14 +69,14 @@ class Column:
         Whether the column's dtype says that it holds labels.
     declared : {None, "unordered", "ordered"}
         Whether that dtype lists all the `values`, and in an order that matters.
-    has_zone : bool
+    zone : str or None
     """
 
     values: np.ndarray
     codes: np.ndarray
     is_labels: bool = False
     declared: str | None = None
-    has_zone: bool = False
+    zone: str | None = None
 
     @classmethod
     def of(cls, cells: np.ndarray, missing: np.ndarray | None = None, **traits: Any) -> "Column":
@@ -88,9 +102,9 @@ class Column:
         labels = [label for label in distinct if not is_missing(label)]
         distinct.update(zip(labels, range(len(labels)), strict=True))
         codes = np.fromiter(map(distinct.__getitem__, cells), np.intp, len(cells))
-        values, has_zone = _narrowed(labels)
+        values, zone, _ = _narrowed(labels)
         codes = codes if missing is None else np.where(missing, -1, codes)
-        return replace(cls(values, codes, has_zone=has_zone), **traits)
+        return replace(cls(values, codes, zone=zone), **traits)
 
     @property
     def kind(self) -> str:
@@ -100,6 +114,10 @@ class Column:
     def spread(self, per_value: np.ndarray, dtype: Any = float) -> np.ndarray:
         """Return a number for each cell, or NaN, from a number for each value."""
         return np.append(per_value.astype(dtype, copy=False), dtype(np.nan))[self.codes]
+
+    @property
+    def cells(self) -> Cells:
+        return Cells(with_gaps(self.values[self.codes[self.codes >= 0]], self.codes < 0), self.zone)
 
     def take(self, rows: np.ndarray) -> "Column":
         """Return these rows, and drop the values that they do not need."""
@@ -131,7 +149,7 @@ class Column:
         ]
         values, is_labels = np.concatenate(parts), any(column.is_labels for column in filled)
         declared = next((column.declared for column in filled if column.declared), None)
-        joined = cls(values, np.concatenate(codes), is_labels, declared, filled[-1].has_zone)
+        joined = cls(values, np.concatenate(codes), is_labels, declared, filled[-1].zone)
         if values.dtype != object and not declared:
             return joined
         merged = cls._of_objects(list(values), None)
@@ -140,8 +158,8 @@ class Column:
         )
 
 
-def _narrowed(labels: list[Any]) -> tuple[np.ndarray, bool]:
-    """Return the labels in the narrowest kind of array, and whether they have a time zone."""
+def _narrowed(labels: list[Any]) -> Cells:
+    """Return the labels in the narrowest kind of array."""
     types = set(map(type, labels))
     if any(issubclass(t, Complex) and not issubclass(t, Real) for t in types):
         raise ValueError("Complex data not supported.")
@@ -149,19 +167,19 @@ def _narrowed(labels: list[Any]) -> tuple[np.ndarray, bool]:
         return _narrowed([label.to_timestamp() for label in labels])
     for kind, classes in _TIMES.items():
         if types and all(issubclass(t, classes) for t in types):
-            has_zone = {getattr(label, "tzinfo", None) is not None for label in labels}
-            if len(has_zone) > 1:
+            zones = Counter(zone_name(getattr(label, "tzinfo", None)) for label in labels)
+            if None in zones and len(zones) > 1:
                 raise ValueError("Some dates have a time zone, and some have none.")
-            return np.array([as_time(label, kind) for label in labels]), has_zone.pop()
+            times = np.array([as_time(label, kind) for label in labels])
+            return Cells(times, zones.most_common(1)[0][0])
     if types and types <= {bool, np.bool_}:
-        return np.array(labels, bool), False
+        return Cells(np.array(labels, bool))
     if all(issubclass(t, Real | Decimal | np.bool_) for t in types):
         is_whole = bool(types) and all(issubclass(t, Integral | np.bool_) for t in types)
         values = np.array(labels, None if is_whole else float)
-        if is_whole and values.dtype.kind == "f":  # past int64, with no common type
-            return objects(labels), False
-        return values, False
-    return objects(labels), False
+        if not is_whole or values.dtype.kind != "f":  # else past int64, with no common type
+            return Cells(values)
+    return Cells(objects(labels))
 
 
 def as_time(cell: Any, kind: str) -> np.datetime64 | np.timedelta64:

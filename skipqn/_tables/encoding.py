@@ -6,6 +6,7 @@ into the statistics of their parts of the layer.
 
 import math
 import warnings
+from collections import Counter
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cached_property
@@ -20,15 +21,19 @@ from .._model.concatenation import Concatenation, concatenate
 from .._model.layer import Layer
 from .binary import BinaryEncoder
 from .categorical import CategoricalEncoder, unpooled
-from .column import Column
+from .column import Cells, Column, is_missing
+from .dates import Dates
 from .doubts import doubts_of_rows
 from .encoder import Components, EncodedRows, Encoder, Extent
-from .frames import Cells, Layout
-from .labels import Labels
+from .frames import Layout
+from .labels import Labels, as_text
+from .numeric import NumericEncoder
+from .one_hot import OneHotEncoder
 from .scales import Scale, plain_numbers
 from .source import Source, column_name, naming, take_columns
+from .zones import to_local
 
-Reader = Labels | Scale
+Reader = Labels | Scale | Dates
 
 
 def read_numbers(
@@ -71,7 +76,7 @@ class Encoding:
     Attributes
     ----------
     encoders : list of Encoder
-    readers : dict of int to Labels or Scale
+    readers : dict of int to Labels, Scale or Dates
     layout : Layout or None
         Of the training frame.
     gives_frames : bool
@@ -205,7 +210,7 @@ class Encoding:
         if not self.readers:
             return Source(numbers, None, self.names)
         cells = (self.cells(i, column) for i, column in enumerate(numbers.T))
-        columns = [Column.of(values, has_zone=has_zone) for values, has_zone in cells]
+        columns = [Column.of(values, zone=zone) for values, zone, _ in cells]
         is_labels = self.types == "categorical"
         columns = [
             replace(c, is_labels=bool(is_labels[i] and i in self.readers))
@@ -258,9 +263,42 @@ class Encoding:
 
     def cells(self, column: int, numbers: np.ndarray) -> Cells:
         """Undo the reading of one column."""
-        if (reader := self.readers.get(column)) is None:
-            return numbers, False
-        return reader.write(numbers), reader.has_zone
+        reader = self.readers.get(column)
+        return Cells(numbers) if reader is None else reader.write(numbers)
+
+    def clock(self, column: int, numbers: np.ndarray) -> np.ndarray | None:
+        """Return a column's dates as its own zone's clocks show them, or None if it has none."""
+        reader = self.readers.get(column)
+        return to_local(reader.utc(numbers), reader.zone) if isinstance(reader, Dates) else None
+
+    @cached_property
+    def feature_names(self) -> list[str]:
+        """A distinct name for each of the layer's features."""
+        names = []
+        uses: Counter[str] = Counter()
+        for encoder in self.encoders:
+            for i, column in enumerate(encoder.columns.tolist()):
+                for suffix in self._feature_suffixes(encoder, i):
+                    name = self.titles[column] + suffix
+                    uses[name] += 1
+                    names.append(name if uses[name] == 1 else f"{name}#{uses[name]}")
+        return names
+
+    def _feature_suffixes(self, encoder: Encoder, i: int) -> list[str]:
+        if isinstance(encoder, NumericEncoder):
+            basis = [f"_basis{k}" for k in range(encoder.levels[i].n_functions)]
+            return basis + list(map(_suffix, encoder.levels[i].marks))
+        if isinstance(encoder, CategoricalEncoder):
+            labels = self.cells(int(encoder.columns[i]), encoder.representatives(i)).values
+            n_own = encoder.layer.segments.lengths[i] - encoder.is_pooled[i]
+            return [*map(_suffix, labels[:n_own]), *["=rare"] * int(encoder.is_pooled[i])]
+        if isinstance(encoder, OneHotEncoder) and i in np.cumsum(encoder.sizes) - encoder.sizes:
+            return ["_group=none", ""]
+        return [""]
+
+
+def _suffix(value: Any) -> str:
+    return "=missing" if is_missing(value) else f"={as_text(value)}"
 
 
 def _are_equal(a: Any, b: Any) -> bool:

@@ -1,6 +1,5 @@
 """Read and write the columns of data frames: pandas' own, and others through narwhals."""
 
-import pickle
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
@@ -9,19 +8,16 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from .column import Column, objects
+from .column import Cells, Column, objects
+from .dtypes import OBJECTS, WIDE_INTEGERS, Description, common_dtype, described, rebuilt
+from .zones import zone_name
 
-Cells = tuple[np.ndarray, bool]
-"""New values for a column, and whether they are dates in UTC."""
-
-# What an object column may hold, by pandas' name for it, and how a float becomes one of those.
-_OBJECTS = {"boolean": bool, "integer": int, "decimal": Decimal}
+# How a float becomes what a column of objects holds.
 _FROM_FLOAT: dict[type, Any] = {
     bool: lambda x: x > 0.5,
     int: round,
     Decimal: lambda x: Decimal(f"{x:.15g}"),
 }
-_WIDE = nw.Int128, nw.UInt128  # which NumPy lacks
 
 
 def is_lazy(X: Any) -> bool:
@@ -52,7 +48,7 @@ class Pandas:
         from pandas.api.types import infer_dtype
 
         return [
-            _OBJECTS.get(infer_dtype(self.frame.iloc[:, i]), dtype) if dtype == "O" else dtype
+            OBJECTS.get(infer_dtype(self.frame.iloc[:, i]), dtype) if dtype == "O" else dtype
             for i, dtype in enumerate(self.frame.dtypes)
         ]
 
@@ -91,9 +87,11 @@ class Pandas:
             cells = series.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
             return Column.of(cells, series.isna().to_numpy())
         if isinstance(dtype, pd.DatetimeTZDtype):
-            return Column.of(series.dt.tz_convert(None).to_numpy(), has_zone=True)
+            return Column.of(series.dt.tz_convert(None).to_numpy(), zone=zone_name(dtype.tz))
+        if isinstance(dtype, pd.ArrowDtype):
+            return _arrow_column(series.array.__arrow_array__())
         codes, labels = series.factorize()
-        column = Column.of(np.asarray(labels.astype(object)), is_labels="dictionary" in str(dtype))
+        column = Column.of(np.asarray(labels.astype(object)))
         return replace(column, codes=np.append(column.codes, -1)[codes])
 
     @staticmethod
@@ -101,7 +99,10 @@ class Pandas:
         """Cast to `dtype`, if that can hold the cells."""
         import pandas as pd
 
-        values, has_zone = cells
+        values, zone, _ = cells
+        if isinstance(dtype, pd.ArrowDtype):
+            array = Narwhals.series("", cells, dtype.pyarrow_dtype, "pyarrow").to_native()
+            return pd.Series(pd.arrays.ArrowExtensionArray(array))
         if isinstance(dtype, np.dtype) and dtype.kind in "biu" and pd.isna(values).any():
             dtype = pd.array(np.empty(0, dtype)).dtype  # its nullable form
         if isinstance(dtype, type):
@@ -110,21 +111,17 @@ class Pandas:
                     [x if np.isnan(x) else _FROM_FLOAT[dtype](x) for x in values.tolist()]
                 )
             dtype = np.dtype(object)
-        if dtype == np.dtype(object) and values.dtype == "M8[D]" and not has_zone:
+        if dtype == np.dtype(object) and values.dtype == "M8[D]" and not zone:
             values = values.astype(object)
         series = pd.Series(_rounded(values) if getattr(dtype, "kind", "O") in "biu" else values)
-        series = series.dt.tz_localize("UTC") if has_zone else series
-        if isinstance(dtype, pd.CategoricalDtype):
+        series = series.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else series
+        if isinstance(dtype, pd.CategoricalDtype) and dtype.categories is not None:
             series = Pandas._series(
                 cells, dtype.categories.dtype if len(dtype.categories) else None
             )
             new = series[~series.isin(dtype.categories)].dropna().unique()
             wider = dtype.categories.append(pd.Index(new)) if len(new) else dtype.categories
             dtype = pd.CategoricalDtype(wider, dtype.ordered)
-        elif str(dtype) == "null[pyarrow]":
-            series = pd.Series([None] * len(series))
-        elif isinstance(dtype, pd.ArrowDtype) and "decimal" in str(dtype):
-            series = series.astype(float).astype("double[pyarrow]")
         try:
             return series if dtype is None else series.astype(dtype)
         except (TypeError, ValueError, OverflowError, NotImplementedError):
@@ -164,8 +161,44 @@ class Pandas:
         return frame
 
 
-def _from_native(dtype: Any, library: str) -> Any:
-    return (nw.Schema.from_polars if library == "polars" else nw.Schema.from_arrow)({"": dtype})[""]
+def _without_views(dtype: Any) -> Any:
+    """Most of Arrow's functions refuse its views, so they get the type that a view shows."""
+    if not _is_view(dtype):
+        return dtype
+    import pyarrow as pa
+
+    return pa.large_string() if pa.types.is_string_view(dtype) else pa.large_binary()
+
+
+def _is_view(dtype: Any) -> bool:
+    return str(dtype) in ("string_view", "binary_view")
+
+
+def _cast_column(table: Any, i: int, dtype: Any) -> Any:
+    return table.set_column(i, table.field(i).with_type(dtype), table.column(i).cast(dtype))
+
+
+def _arrow_column(cells: Any) -> Column:
+    import pyarrow as pa
+
+    table = pa.table({"": cells})
+    if not pa.types.is_dictionary(cells.type):
+        return Narwhals(table).column(0)
+    array = table.column(0).combine_chunks()
+    labels = _arrow_column(array.dictionary)
+    codes = np.append(labels.codes, -1)[array.indices.cast("int64").fill_null(-1).to_numpy()]
+    # An unordered dictionary is often just a way to store the cells, and declares nothing.
+    declared = "ordered" if array.type.ordered else None
+    return replace(labels, codes=codes, is_labels=True, declared=declared)
+
+
+def _arrow_dictionary(cells: Cells, dtype: Any) -> Any:
+    """Return the cells as an Arrow dictionary that lists the labels in their own order."""
+
+    known = cells.values[:0] if cells.labels is None else cells.labels
+    both = Cells(np.concatenate([known, cells.values]), cells.zone)
+    array = Narwhals.series("", both, dtype.value_type, "pyarrow").to_native()
+    return array.dictionary_encode().cast(dtype)[len(known) :]
 
 
 class Narwhals:
@@ -174,16 +207,22 @@ class Narwhals:
     def __init__(self, frame: Any) -> None:
         self.frame = nw.from_native(frame, eager_only=True)
         self.library = self.frame.implementation.value
-        self.names, self.dtypes = self.frame.columns, list(self.frame.schema.values())
+        self.names = self.frame.columns
+        types = frame.schema.types if self.library == "pyarrow" else []
+        self.views = {i: dtype for i, dtype in enumerate(types) if _is_view(dtype)}
+        for i, dtype in self.views.items():
+            self.frame = nw.from_native(
+                _cast_column(self.frame.to_native(), i, _without_views(dtype))
+            )
         # Narwhals' dtypes say what a column is, but only the library's own say it in full.
-        self.kinds = self.dtypes
+        self.kinds = self.dtypes = list(self.frame.schema.values())
         if self.library in ("polars", "pyarrow"):
-            self.dtypes = frame.dtypes if self.library == "polars" else frame.schema.types
+            self.dtypes = frame.dtypes if self.library == "polars" else types
 
     def matrix(self) -> Any:
         dtype = self.kinds[0]
         is_plain = dtype.is_float() or dtype.is_integer() or dtype == nw.Boolean
-        if not is_plain or dtype in _WIDE or any(other != dtype for other in self.kinds):
+        if not is_plain or dtype in WIDE_INTEGERS or any(other != dtype for other in self.kinds):
             return None
         if not dtype.is_float() and any(self.frame.null_count().row(0)):
             return None
@@ -191,6 +230,8 @@ class Narwhals:
 
     def column(self, i: int) -> Column:
         series, dtype = self.frame[:, i], self.kinds[i]
+        if self.library == "pyarrow" and dtype == nw.Categorical:
+            return _arrow_column(series.to_native())
         missing = series.is_null().to_numpy()
         if dtype == nw.Enum:
             labels = Column.of(np.array([*dtype.categories, *series.to_list()], object))
@@ -198,23 +239,27 @@ class Narwhals:
             return replace(labels, codes=codes, is_labels=True, declared="ordered")
         if missing.all():
             return Column(np.empty(0), np.full(len(missing), -1))
-        if has_zone := getattr(dtype, "time_zone", None) is not None:
+        if zone := getattr(dtype, "time_zone", None):
             series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         if is_labels := dtype == nw.Categorical:
             series = series.cast(nw.String)
         cells = series.drop_nulls()
         cells = (
-            objects(cells.to_list()) if dtype.is_nested() or dtype in _WIDE else cells.to_numpy()
+            objects(cells.to_list())
+            if dtype.is_nested() or dtype in WIDE_INTEGERS
+            else cells.to_numpy()
         )
         column, codes = Column.of(cells, is_labels=is_labels), np.full(len(missing), -1)
         codes[~missing] = column.codes
-        return replace(column, codes=codes, has_zone=has_zone or column.has_zone)
+        return replace(column, codes=codes, zone=zone or column.zone)
 
     @staticmethod
-    def _series(name: str, cells: Cells, own: Any, library: str) -> Any:
-        values, has_zone = cells
+    def series(name: str, cells: Cells, own: Any, library: str) -> Any:
+        values, zone, _ = cells
         is_native = own is not None and not isinstance(own, nw.dtypes.DType)
-        dtype = _from_native(own, library) if is_native else own
+        dtype = common_dtype(own, library) if is_native else own
+        if dtype == nw.Categorical and library == "pyarrow" and is_native:
+            return nw.from_native(_arrow_dictionary(cells, own), series_only=True).alias(name)
         if values.dtype.kind == "f" and np.isnan(values).all():
             values = np.full(len(values), None)
         if dtype is not None and (dtype.is_integer() or dtype == nw.Boolean):
@@ -225,14 +270,16 @@ class Narwhals:
             name, values.tolist() if values.dtype == object else values, backend=library
         )
         series = series.fill_nan(None) if values.dtype.kind == "f" else series
-        if has_zone:
-            zone = getattr(dtype, "time_zone", None) or "UTC"
+        if zone:
+            zone = getattr(dtype, "time_zone", None) or zone
             series = series.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
         if dtype == nw.Enum:
             dtype = nw.Enum(
                 dict.fromkeys([*dtype.categories, *series.drop_nulls().cast(nw.String)])
             )
         if dtype in (nw.Enum, nw.Categorical):
+            if values.dtype != object:  # polars' labels are text, so others stay as they are
+                return series
             series = series.cast(nw.String)
         if dtype in (None, nw.Object):
             return series
@@ -245,7 +292,7 @@ class Narwhals:
     def build(cls, names: list[Any], columns: list[Cells], dtypes: list[Any], library: str) -> Any:
         triples = zip(map(str, names), columns, dtypes, strict=True)
         # `from_dict` would turn an Enum into a Categorical.
-        parts = [cls._series(*triple, library).to_frame() for triple in triples]
+        parts = [cls.series(*triple, library).to_frame() for triple in triples]
         return nw.concat(parts, how="horizontal").to_native()
 
     def holds_fractions(self, i: int) -> bool:
@@ -258,7 +305,7 @@ class Narwhals:
     def filled(self, changes: dict[int, tuple[np.ndarray, Cells, Any]]) -> Any:
         columns = []
         for i, (rows, cells, dtype) in changes.items():
-            new = self._series(self.names[i], cells, dtype, self.library)
+            new = self.series(self.names[i], cells, _without_views(dtype), self.library)
             kept = np.delete(np.arange(len(self.frame)), rows)
             old = self.frame[kept, i]
             parts = (
@@ -268,32 +315,44 @@ class Narwhals:
             )
             joined = nw.concat([part.to_frame() for part in parts])
             columns.append(joined[np.argsort(np.r_[kept, rows]), 0])
-        return self.frame.clone().with_columns(columns).to_native()
+        result = self.frame.clone().with_columns(columns).to_native()
+        for i, dtype in self.views.items():
+            result = _cast_column(result, i, dtype)
+        return result
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
     """A frame's library, names and dtypes, from which to build others like it.
 
-    The dtypes are kept pickled, so that a saved model opens without their library.
+    Attributes
+    ----------
+    descriptions : list of dict or None
+        Each column's dtype, in plain values.
     """
 
     library: str
     names: list[Any]
-    pickled_dtypes: bytes
+    descriptions: list[Description | None]
 
     @classmethod
     def of(cls, frame: Pandas | Narwhals) -> "Layout":
-        return cls(frame.library, frame.names, pickle.dumps(frame.dtypes))
+        # Wide frames have few dtypes. Those of labels can be equal and still differ in order.
+        distinct = {id(dtype): dtype for dtype in frame.dtypes}
+        known = {key: described(dtype, frame.library) for key, dtype in distinct.items()}
+        return cls(frame.library, frame.names, [known[id(dtype)] for dtype in frame.dtypes])
 
     def with_column(self, name: str) -> "Layout":
         while name in self.names:
             name += "_"
-        return Layout(self.library, [*self.names, name], pickle.dumps([*self.dtypes, None]))
+        return Layout(self.library, [*self.names, name], [*self.descriptions, None])
 
-    @cached_property
-    def dtypes(self) -> list[Any]:
-        return pickle.loads(self.pickled_dtypes)
+    @property
+    def is_mixed(self) -> bool:
+        return len(set(map(repr, self.descriptions))) > 1
+
+    def dtypes(self, library: str) -> list[Any]:
+        return [rebuilt(description, self.library, library) for description in self.descriptions]
 
 
 def build(library: str, names: list[Any], columns: list[Cells], dtypes: list[Any]) -> Any:
@@ -301,3 +360,12 @@ def build(library: str, names: list[Any], columns: list[Cells], dtypes: list[Any
     if library == "pandas":
         return Pandas.build(names, columns, dtypes)
     return Narwhals.build(names, columns, dtypes, library)
+
+
+def converted(X: Any, library: str) -> Any:
+    """Return a frame as one of this library."""
+    frame = wrap(X)
+    if frame.library == library:
+        return X
+    columns = [frame.column(i).cells for i in range(len(frame.names))]
+    return build(library, frame.names, columns, Layout.of(frame).dtypes(library))

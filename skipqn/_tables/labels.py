@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from .column import Column, as_time, distinct, with_gaps
-from .scales import TRUTHS, check_zone, nanoseconds
+from .column import Cells, Column, as_time, distinct, with_gaps
+from .scales import TRUTHS, nanoseconds
+from .zones import check_zone
 
 UNSEEN = -1
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
@@ -28,7 +29,7 @@ class Labels:
     """
 
     labels: np.ndarray
-    has_zone: bool = False
+    zone: str | None = None
     has_gap: bool = False
 
     @classmethod
@@ -49,7 +50,7 @@ class Labels:
         if len(order) > most and not column.declared:
             order = order[np.sort(np.argsort(-totals[order], kind="stable")[:most])]
         rest = float(totals.sum() - totals[order].sum()) if len(order) < len(labels) else 0.0
-        return cls(labels[order], column.has_zone), totals[order], rest
+        return cls(labels[order], column.zone), totals[order], rest
 
     @cached_property
     def _exact(self) -> dict[Any, int]:
@@ -68,7 +69,7 @@ class Labels:
         """Respell the column's known labels as they were, and append one cell for each label."""
         codes, own = (
             replace(self, has_gap=False).read(column),
-            Column.of(self.labels, has_zone=self.has_zone),
+            Column.of(self.labels, zone=self.zone),
         )
         new = column.take(np.flatnonzero(codes == UNSEEN))
         joined = Column.concat([replace(new, declared=column.declared), own])
@@ -84,7 +85,7 @@ class Labels:
         if column.kind == "f" and np.isinf(values).any():
             raise ValueError("Input X contains infinity. Use NaN for a value that is missing.")
         if column.kind == self.labels.dtype.kind == "M":
-            check_zone(column.has_zone, self.has_zone)
+            check_zone(column.zone, self.zone)
         keys = _keys(values)
         codes = np.fromiter(map(self._exact.get, keys, repeat(UNSEEN)), np.float32, len(keys))
         others = np.flatnonzero(codes == UNSEEN)
@@ -92,10 +93,12 @@ class Labels:
         codes = column.spread(codes[group], np.float32)
         return np.nan_to_num(codes, nan=len(self.labels)) if self.has_gap else codes
 
-    def write(self, codes: np.ndarray) -> np.ndarray:
+    def write(self, codes: np.ndarray) -> Cells:
         """Return the labels that have these codes, and gaps for all other codes."""
         is_label = (codes >= 0) & (codes < len(self.labels))
-        return with_gaps(self.labels[codes[is_label].astype(int)], ~is_label)
+        return Cells(
+            with_gaps(self.labels[codes[is_label].astype(int)], ~is_label), self.zone, self.labels
+        )
 
 
 def _sorting(labels: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from .._training.dataset import effective_size, is_scant, observations
 from .binary import BinaryEncoder, FlagEncoder, given_range
 from .categorical import CategoricalEncoder, pooled, unpooled
 from .column import Column
+from .dates import Dates, holds_dates
 from .detection import detect
 from .doubts import doubt_of_labels
 from .empty import EmptyEncoder
@@ -28,7 +29,7 @@ from .labels import Labels
 from .numeric import NumericEncoder, learn_levels
 from .one_hot import OneHotEncoder
 from .profile import Profile, weighted_blocks
-from .scales import Scale
+from .scales import Scale, needs_scale
 from .source import Source, column_name, naming, take_columns
 
 TYPES = "auto", "binary", "gaussian", "categorical", "numeric"
@@ -60,7 +61,7 @@ def learn_encoding(
     encoding = Encoding(learner.encoders(), learner.readers, layout)
     if visible in ("binary", "gaussian", "categorical"):
         return encoding
-    differ = len(set(encoding.types)) > 1 or (layout and len(set(map(repr, layout.dtypes))) > 1)
+    differ = len(set(encoding.types)) > 1 or (layout and layout.is_mixed)
     gives_frames = bool(layout and differ and learner.is_table)
     return replace(encoding, gives_frames=gives_frames, keeps_dtypes=True)
 
@@ -90,7 +91,7 @@ class _Learner:
         self.tallies: dict[int, tuple[np.ndarray, float]] = {}
         self.texts: dict[int, np.ndarray] = {}  # the labels of columns that nobody called labels
         self.is_table = True
-        has_large = source.matrix is not None and _has_large_integers(source.matrix)
+        has_large = isinstance(source.matrix, np.ndarray) and needs_scale(source.matrix)
         needs_readers = source.columns or has_large or "categorical" in self.types
         self.has_gap = (
             _has_gaps(source, weights) if missing == "level" else np.zeros(len(self.types), bool)
@@ -118,12 +119,12 @@ class _Learner:
             raise ValueError(
                 f"A {kind} unit has no level for gaps. Use missing='marginalize', or another type."
             )
-        is_text = column.is_labels or column.kind == "O"
         scale = (
-            Scale.learn(column, self.weights)
+            _scale(column, self.weights)
             if kind in ("auto", "numeric") or not is_only_type
             else None
         )
+        is_text = column.is_labels or (column.kind == "O" and not scale)
         may_be_flag = kind == "auto" or (kind == "binary" and not is_only_type)
         if kind == "categorical" or (may_be_flag and (is_text or scale or has_gap)):
             most, known = _MAX_LABELS if self.pools else MAX_CATEGORIES + 1, self.known.get(i)
@@ -139,7 +140,7 @@ class _Learner:
                         f"A binary unit needs two labels, and there are {len(totals)}."
                     )
                 self.readers[i], self.tallies[i] = labels, (totals, rest)
-                if kind == "auto" and not column.is_labels:
+                if kind == "auto" and not column.is_labels and not scale:
                     self.texts[i] = labels.labels
                 self.types[i] = "flag" if may_be_flag and len(totals) == 2 else "categorical"
                 return
@@ -349,6 +350,8 @@ def _hashes(block: Array, multipliers: np.ndarray) -> np.ndarray:
     )
 
 
-def _has_large_integers(X: Array) -> bool:
-    is_wide_type = isinstance(X, np.ndarray) and X.dtype.kind in "iu" and X.itemsize == 8
-    return is_wide_type and max(-float(X.min()), float(X.max())) >= 2**52
+def _scale(column: Column, weights: np.ndarray) -> Scale | Dates | None:
+    """Return a reader for values that are ordered like numbers, but are not yet floats."""
+    if holds_dates(column):
+        return Dates.learn(column, weights)
+    return Scale.of(column.tally(weights)[0]) if needs_scale(column.values) else None

@@ -1,5 +1,6 @@
 """The saved form of an encoding: plain values and NumPy arrays."""
 
+import pickle
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -8,6 +9,8 @@ import numpy as np
 from .binary import BinaryEncoder, FlagEncoder
 from .categorical import CategoricalEncoder, unpooled
 from .column import Column
+from .dates import Dates
+from .dtypes import described
 from .empty import EmptyEncoder
 from .encoding import Encoding
 from .frames import Layout
@@ -31,6 +34,7 @@ _CLASSES: dict[str, Any] = {
     "levels": Levels,
     "labels": Labels,
     "scale": Scale,
+    "dates": Dates,
     "layout": Layout,
 }
 _NAMES = {cls: name for name, cls in _CLASSES.items()}
@@ -57,9 +61,27 @@ def _plain(value: Any) -> Any:
 
 def _built(value: Any) -> Any:
     if isinstance(value, dict):
-        own = {key: _built(item) for key, item in value.items()}
+        own = _upgraded({key: _built(item) for key, item in value.items()})
         return _CLASSES[own.pop("class")](**own) if "class" in own else own
     return list(map(_built, value)) if isinstance(value, list) else value
+
+
+def _upgraded(plain: dict[str, Any]) -> dict[str, Any]:
+    """Replace the fields that only format 2 has. Those that it lacks have defaults."""
+    if "has_zone" in plain:
+        zone = "UTC" if plain.pop("has_zone") else None
+        if plain["class"] == "labels":
+            return plain | {"zone": zone}
+        if plain["kind"] == "M":
+            return {"class": "dates", "scale": _built(plain), "zone": zone}
+    if "pickled_dtypes" in plain:
+        try:
+            dtypes = pickle.loads(plain.pop("pickled_dtypes"))
+        except ImportError:  # the model still opens, and leaves its dtypes to the library
+            dtypes = [None] * len(plain["names"])
+        library = plain["library"]
+        plain["descriptions"] = [None if x is None else described(x, library) for x in dtypes]
+    return plain
 
 
 def _from_format_1(old: dict[str, Any]) -> Encoding:

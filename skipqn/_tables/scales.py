@@ -1,18 +1,19 @@
-"""Turn dates, durations and very large integers into numbers that a float64 holds."""
+"""Turn times and very large integers into numbers that a float64 holds."""
 
-import datetime
 import math
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from .column import Column, objects, with_gaps
+from .column import Cells, Column, with_gaps
 
-_NANOSECONDS = {"D": 86_400 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
-_STEPS = 86_400 * 10**9, 3600 * 10**9, 60 * 10**9, 10**9, 10**6, 10**3, 1
-_LARGE, _MAX_INT = 2**52, 9.2e18
+HOUR = 3600 * 10**9
+DAY = 24 * HOUR
 TRUTHS = {"true": 1, "false": 0}
+_NANOSECONDS = {"D": DAY, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+_STEPS = DAY, HOUR, 60 * 10**9, 10**9, 10**6, 10**3, 1
+_LARGE = 2**52  # floats skip whole numbers a little above this
+_MAX_INT = 9.2e18
 
 
 def _ticks(values: np.ndarray) -> tuple[np.ndarray, int]:
@@ -29,12 +30,6 @@ def nanoseconds(times: np.ndarray) -> list[int]:
     return [tick * size for tick in ticks.tolist()]
 
 
-def check_zone(has_zone: bool, had_zone: bool) -> None:
-    if has_zone != had_zone:
-        now, then = ("a", "none") if has_zone else ("no", "one")
-        raise ValueError(f"The dates have {now} time zone, but those in training had {then}.")
-
-
 def plain_numbers(column: Column) -> np.ndarray:
     """Return the cells of a column of numbers, which may have come as text."""
     if column.kind in "mM":
@@ -44,26 +39,17 @@ def plain_numbers(column: Column) -> np.ndarray:
     return column.spread(np.array(list(map(_number, column.values)), float))
 
 
-def _number(cell: Any) -> Any:
+def _number(cell: object) -> object:
     if not isinstance(cell, str):
         return cell
     text = cell.strip()
     return float(TRUTHS.get(text.lower(), text or math.nan))
 
 
-def _date(cell: Any) -> Any:
-    """Parse ISO 8601 text only, since 01/02/2003 has two meanings."""
-    if not isinstance(cell, str):
-        return cell
-    try:
-        return datetime.datetime.fromisoformat(cell.strip()) if cell.strip() else None
-    except ValueError:
-        raise ValueError(f"{cell!r} is not a date like 2003-02-01. Convert the column.") from None
-
-
-def _with_dates(column: Column) -> Column:
-    dates = Column.of(objects(list(map(_date, column.values))))
-    return replace(dates, codes=np.append(dates.codes, -1)[column.codes])
+def needs_scale(values: np.ndarray) -> bool:
+    if values.dtype.kind in "iu" and values.itemsize == 8 and values.size:
+        return max(-float(values.min()), float(values.max())) >= _LARGE
+    return values.dtype.kind in "mM"
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,34 +67,28 @@ class Scale:
     kind: str
     origin: int
     step: int
-    has_zone: bool
 
     @classmethod
-    def learn(cls, column: Column, weights: np.ndarray) -> "Scale | None":
-        """Return None for numbers that need no scale."""
-        if column.kind not in "mMiu" or not len(column.values):
-            return None
-        if column.kind in "iu" and np.abs(column.values, dtype=float).max() < _LARGE:
-            return None
-        ticks, size = _ticks(column.tally(weights)[0])
+    def of(cls, values: np.ndarray) -> "Scale":
+        """Fit to sorted, distinct values."""
+        kind = values.dtype.kind
+        ticks, size = _ticks(values)
         origin = int(ticks[len(ticks) // 2]) * size if len(ticks) else 0
-        if column.kind in "iu":
-            return cls(column.kind, origin if abs(origin) >= _LARGE else 0, 1, False)
-        gap = math.gcd(int(np.gcd.reduce(np.diff(ticks))) * size, 0 if len(ticks) > 1 else origin)
-        return cls(column.kind, origin, next(s for s in _STEPS if gap % s == 0), column.has_zone)
+        if kind in "iu":
+            return cls(kind, origin if abs(origin) >= _LARGE else 0, 1)
+        gap = int(np.gcd.reduce(np.diff(ticks))) * size if len(ticks) > 1 else origin
+        return cls(kind, origin, next(step for step in _STEPS if gap % step == 0))
 
     def read(self, column: Column) -> np.ndarray:
-        if self.kind == "M" and column.kind == "O":
-            column = _with_dates(column)
-        values = column.values
-        if not len(values):
-            return column.spread(values)
+        if not len(column.values):
+            return column.spread(column.values)
         if self.kind in "iu" and column.kind not in "iu":
             return plain_numbers(column) - self.origin
-        if self.kind in "mM" and values.dtype.kind != self.kind:
-            held = "dates" if self.kind == "M" else "durations"
-            raise ValueError(f"It held {held} in training, and now holds other values.")
-        check_zone(column.has_zone, self.has_zone)
+        if self.kind == "m" and column.kind != "m":
+            raise ValueError("It held durations in training, and now holds other values.")
+        return column.spread(self.steps(column.values))
+
+    def steps(self, values: np.ndarray) -> np.ndarray:
         ticks, size = _ticks(values)
         origin, remainder = divmod(self.origin, size)
         exact = (ticks.view(np.uint64) - np.uint64(origin % 2**64)).view(np.int64)  # may wrap
@@ -118,13 +98,16 @@ class Scale:
             near = steps + (rest * float(size) - remainder) / self.step
         else:
             near = exact * (size / self.step) - remainder / self.step
-        return column.spread(np.where(np.abs(rough) < _MAX_INT, near, rough * (size / self.step)))
+        return np.where(np.abs(rough) < _MAX_INT, near, rough * (size / self.step))
 
-    def write(self, numbers: np.ndarray) -> np.ndarray:
+    def values(self, steps: np.ndarray) -> np.ndarray:
+        """Undo `steps`, to the nearest whole one."""
         units = _NANOSECONDS.items() if self.kind in "mM" else [("", 1)]
         unit, size = next((u, s) for u, s in units if self.origin % s == self.step % s == 0)
+        ticks = np.rint(steps).clip(-_MAX_INT, _MAX_INT).astype(np.int64) * (self.step // size)
+        ticks = ticks.view(np.uint64) + np.uint64(self.origin // size % 2**64)
+        return ticks.view(f"{self.kind}8[{unit}]" if unit else f"{self.kind}8")
+
+    def write(self, numbers: np.ndarray) -> Cells:
         is_gap = np.isnan(numbers)
-        steps = np.rint(numbers[~is_gap]).clip(-_MAX_INT, _MAX_INT).astype(np.int64)
-        steps *= self.step // size
-        ticks = steps.view(np.uint64) + np.uint64(self.origin // size % 2**64)
-        return with_gaps(ticks.view(f"{self.kind}8[{unit}]" if unit else f"{self.kind}8"), is_gap)
+        return Cells(with_gaps(self.values(numbers[~is_gap]), is_gap))

@@ -19,11 +19,10 @@ def as_table(encoding: Encoding, numbers: Array, place: Place, library: str | No
         return place.array(numbers)
     columns = [encoding.cells(i, cells) for i, cells in enumerate(to_numpy(numbers).T)]
     if library is not None:
-        layout, n = encoding.layout, encoding.n_columns
-        is_own = layout is not None and layout.library == library and encoding.keeps_dtypes
-        dtypes = layout.dtypes if layout and is_own else [None] * n
+        layout = encoding.layout if encoding.keeps_dtypes else None
+        dtypes = layout.dtypes(library) if layout else [None] * encoding.n_columns
         return frames.build(library, encoding.names or encoding.titles, columns, dtypes)
-    table = _stacked([cells for cells, _ in columns])
+    table = _stacked([cells.values for cells in columns])
     if table.dtype.kind not in "biuf":
         return table
     return place.array(table) if table.dtype.kind == "f" else place.move(table)
@@ -89,13 +88,13 @@ def _filled_frame(
     frame, layout, changes = frames.wrap(X), encoding.layout, {}
     for i in np.flatnonzero(missing.any(axis=0)).tolist():
         where, dtype = missing[:, i], frame.dtypes[i]
-        values, has_zone = encoding.cells(i, numbers[where, i].astype(float))
+        cells = encoding.cells(i, numbers[where, i].astype(float))
         if i in encoding.readers or encoding.keeps_dtypes:
-            if where.sum() == source.shape[0] and not frame.is_typed(i, values):
-                dtype = layout.dtypes[i] if layout and layout.library == frame.library else None
+            if where.sum() == source.shape[0] and not frame.is_typed(i, cells.values):
+                dtype = layout.dtypes(frame.library)[i] if layout else None
         elif not frame.holds_fractions(i):
             dtype = frame.any_float
-        changes[i] = rows[where], (values, has_zone), dtype
+        changes[i] = rows[where], cells, dtype
     return frame.filled(changes)
 
 
