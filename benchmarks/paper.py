@@ -5,7 +5,6 @@ and for IPQN the whole set, unit steps, and CG and sub-training run to a toleran
 """
 
 import time
-from dataclasses import replace
 
 import numpy as np
 from matplotlib import pyplot as plt
@@ -16,9 +15,7 @@ from sklearn.base import clone
 from skipqn import CDRBM, HFRBM, IPQNRBM, IPRBM, diagnostics
 from skipqn._arrays.namespace import Place
 from skipqn._arrays.random import Random
-from skipqn._estimators import preparation
-from skipqn._model.binary import Binary
-from skipqn._tables.source import Source
+from skipqn._estimators.preparation import prepare_fit
 from skipqn._training.loop import Loop
 from skipqn.datasets import binary_states, make_dirichlet_binary
 from skipqn.metrics import kl_divergence
@@ -61,7 +58,7 @@ def trajectory(estimator, X: np.ndarray, marks: np.ndarray) -> list[tuple[float,
         visible="binary", n_iter="auto", max_time=float(marks[-1])
     )
     start, points = time.perf_counter(), []
-    run = preparation.prepare_fit(estimator, X, Source.of(X), np.ones(len(X)), start)
+    run = prepare_fit(estimator._call(X))
     for report in run.steps:
         if (seconds := time.perf_counter() - start) >= marks[
             min(len(points), len(marks) - 1)
@@ -210,20 +207,16 @@ def figure3(options: Options) -> None:
 def _first_sub_training(estimator, X: np.ndarray) -> tuple[float, Weights]:
     """Complete the data once and sub-train, from random weights that are the same for all."""
     estimator.set_params(visible="binary", n_iter=1, random_state=0)
-    run = preparation.prepare_fit(estimator, X, Source.of(X), np.ones(len(X)), 0.0)
-    problem, random = (
-        preparation.problem_for(estimator, run.data, None, Binary(20), None, None)[0],
-        Random(Place(), 0),
-    )
-    state = preparation.first_state(
-        estimator, problem, run.encoding, Binary(20), random, resumes=False
-    )
+    call, random = estimator._call(X), Random(Place(), 0)
+    training = call.settings.training
+    objective = training.objective(prepare_fit(call).data, call.hidden)
+    state = training.first_state(objective, random)
     # From weights near zero, h would say nothing about v, and there would be nothing to fit.
     W = np.random.default_rng(0).normal(0, 0.1, (X.shape[1], 20))
     mean = (X.sum(axis=0) + 0.5) / (len(X) + 1)
     model = Weights(W.T, logit(mean) - W.sum(axis=1) / 2, -mean @ W).model().at(Place())
-    state = replace(state, model=model, average=model, n_steps=100)  # past the warm-up
-    state, seconds = timed(Loop(problem, random).step, state, len(X), 4096, 1.0)
+    state = state._replace(model=model, average=model, n_steps=100)  # past the warm-up
+    state, seconds = timed(Loop(objective, training.solver, random).step, state, len(X), 4096, 1.0)
     return seconds, _weights(state.model)
 
 

@@ -22,9 +22,9 @@ from ._inference.ensemble import Ensemble, WeightedStates
 from ._inference.enumeration import Enumeration
 from ._model.rbm import RBM
 from ._tables import frames
-from ._training import hf
-from ._training.moments import LayerMoments
-from ._training.preconditioner import EXACT_DAMPING, Preconditioner
+from ._training.solvers import hf
+from ._training.solvers.moments import LayerMoments
+from ._training.solvers.preconditioner import EXACT_DAMPING, Preconditioner
 
 __all__ = [
     "condition_number",
@@ -166,7 +166,7 @@ def _exact(estimator: Any) -> tuple[RBM, Ensemble]:
 
 def _operator(model: RBM, multiply: Callable[[Array], Array]) -> LinearOperator:
     is_free = np.ones(model.theta.shape, bool)
-    model.split(is_free)[0][-1, -1] = False
+    model.coupling.split(is_free)[0][-1, -1] = False
 
     def matvec(vector: np.ndarray) -> np.ndarray:
         direction = np.zeros(is_free.shape)

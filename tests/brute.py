@@ -1,10 +1,10 @@
 """Slow, plain references that share no arithmetic with the package."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import block_diag
 from scipy.special import logsumexp
 
 from skipqn import IPQNRBM
@@ -12,6 +12,7 @@ from skipqn._model import rbm
 from skipqn._model.binary import Binary
 from skipqn._model.categorical import Categorical
 from skipqn._model.concatenation import Concatenation
+from skipqn._model.coupling import Coupling
 from skipqn._model.gaussian import Gaussian
 from skipqn._model.numeric import Numeric
 
@@ -22,6 +23,7 @@ BASES = [
     np.array([[-1.0, 0.3], [0.1, -0.5], [0.4, 0.2], [1.2, 0.6]]),
     np.array([[-0.7], [0.2], [0.9]]),
 ]
+CODES = [np.c_[1:5], np.c_[5:8]]
 
 
 def states(n):
@@ -39,10 +41,10 @@ def visible_states(kind):
     if kind == "categorical":
         return Categorical(COUNTS), _rows_of(*map(np.eye, COUNTS)), 0.0
     if kind == "numeric":
-        return Numeric(BASES), _rows_of(np.eye(4), np.eye(3)), 0.0
+        return Numeric(BASES), np.c_[_rows_of(*BASES), _rows_of(*CODES)], 0.0
     if kind == "mixed":
         layer = Concatenation([Binary(1), Categorical([3]), Numeric(BASES[:1])])
-        return layer, _rows_of(states(1), np.eye(3), np.eye(4)), 0.0
+        return layer, _rows_of(states(1), np.eye(3), np.c_[BASES[0], CODES[0]]), 0.0
     grid = _rows_of(*[np.arange(-12, 12, 0.4)[:, None]] * 2)
     return Gaussian(2), np.c_[grid, -(grid**2) / 2], 2 * np.log(0.4)
 
@@ -50,7 +52,8 @@ def visible_states(kind):
 def random_model(kind, n_hidden=3, seed=0, scale=0.7, hidden=None):
     """Return a model, and `visible_states`' statistics and log measure."""
     rng, (layer, V, log_measure) = np.random.default_rng(seed), visible_states(kind)
-    model = rbm.RBM(layer, hidden or Binary(n_hidden), None)
+    coupling = Coupling(layer, hidden or Binary(n_hidden))
+    model = rbm.RBM(coupling, np.zeros(coupling.size))
     theta = scale * rng.normal(size=len(free_entries(model))) * free_entries(model)
     if kind == "gaussian":
         theta[-2:] = rng.uniform(1, 2, 2)
@@ -60,15 +63,22 @@ def random_model(kind, n_hidden=3, seed=0, scale=0.7, hidden=None):
 def free_entries(model):
     """Return 1 for each parameter, and 0 for the matrix's corner."""
     corner = (model.visible.n_features + 1) * (model.hidden.size + 1) - 1
-    return (np.arange(corner + 1 + model.visible.size - model.visible.n_plain) != corner) * 1.0
+    return (np.arange(corner + 1 + model.visible.n_own) != corner) * 1.0
+
+
+def unpacked(layer, V):
+    """Return states with their numbers' codes turned into one-hot levels."""
+    if layer.counts is None or not layer.n_own:
+        return V
+    codes = V[:, layer.n_features :, None]
+    return np.c_[V[:, : layer.n_features], (codes == np.arange(1, layer.n_own + 1)).sum(axis=1)]
 
 
 def statistics(model, V, H=None, paired=False):
     """Return T for every pair (v, h), of shape (len(V), len(H), theta.size), or row by row."""
     H, layer = states(model.hidden.size) if H is None else H, model.visible
-    bases = getattr(getattr(layer, "parts", [layer])[-1], "bases", None)
-    features = V[:, : layer.n_linked] @ block_diag(np.eye(layer.n_plain), *(bases or []))
-    v, h, own = np.c_[features, np.ones(len(V))], np.c_[H, np.ones(len(H))], V[:, layer.n_plain :]
+    features, own = np.split(unpacked(layer, V), [layer.n_features], axis=1)
+    v, h = np.c_[features, np.ones(len(V))], np.c_[H, np.ones(len(H))]
     if paired:
         return np.c_[np.einsum("ni,nj->nij", v, h).reshape(len(V), -1), own] * free_entries(model)
     products = np.einsum("vi,hj->vhij", v, h).reshape(len(V), len(H), -1)
@@ -103,6 +113,12 @@ def planted(W, a, b, X=None, seed=0):
     estimator = IPQNRBM(len(b), visible="binary", n_iter=3, random_state=seed).fit(X)
     estimator.components_, estimator.intercept_visible_, estimator.intercept_hidden_ = W, a, b
     return estimator
+
+
+def set_chains(estimator, states):
+    """Say where training would have left its chains."""
+    units = estimator._fitted.units._replace(states=states)
+    estimator._fitted = replace(estimator._fitted, units=units)
 
 
 def independent_columns(train, test):

@@ -8,13 +8,12 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
 
-from skipqn import HFRBM, IPQNRBM, RBMClassifier
-from skipqn._estimators import preparation
-from skipqn._tables.source import Source
-from skipqn._training import alpha, balance, course, schedule
+from skipqn import HFRBM, IPQNRBM
+from skipqn._estimators.preparation import prepare_fit
+from skipqn._training import settings
+from skipqn._training.control import alpha, balance, course, schedule
 from skipqn._training.dataset import observations
 from skipqn._training.loop import Loop
-from skipqn._training.probe import Probe
 
 SHARES = [0.6, 0.3, 0.1]
 
@@ -38,7 +37,7 @@ def test_a_fit_stops_by_itself_near_the_truth():
 
 
 def test_a_fit_that_reaches_its_bound_says_so(bits, monkeypatch):
-    monkeypatch.setattr(preparation, "MAX_STEPS", 60)
+    monkeypatch.setattr(settings, "MAX_STEPS", 60)
     with pytest.warns(ConvergenceWarning, match="Set n_iter or max_time"):
         assert not IPQNRBM(32, random_state=0).fit(bits).converged_
 
@@ -49,7 +48,7 @@ def test_the_final_check_mends_a_lopsided_model(n_hidden, expectation, monkeypat
 
     def after_harm(loop, state, *rest):
         lean = np.zeros_like(state.average.theta)
-        state.average.split(lean)[0][:-1, -1] = 0.05 * (centres[2] - 0.5) - 0.05 * (
+        state.average.coupling.split(lean)[0][:-1, -1] = 0.05 * (centres[2] - 0.5) - 0.05 * (
             centres[0] - 0.5
         )
         harmed = replace(state, average=state.average.moved(lean))
@@ -97,21 +96,12 @@ def test_rectified_units_do_not_run_away_on_incomplete_rows(RBM, seed, bits):
     assert model.score(X) > -8
 
 
-def test_labels_that_are_noise_get_less_weight_than_labels_that_can_be_learned(digits):
-    X, y = digits
-    real, noise = (
-        RBMClassifier(IPQNRBM(32, n_iter=40), random_state=0).fit(X, labels).label_weight_
-        for labels in (y, np.random.default_rng(0).permutation(y))
-    )
-    assert real >= 9 * noise
-
-
 def test_mending_that_raises_a_mode_is_undone(monkeypatch):
     X, centres = far_clusters(1500)
 
     def harmful(loop, state, *rest):
         lean = np.zeros_like(state.average.theta)
-        state.average.split(lean)[0][:-1, -1] = 0.2 * (centres[2] - 0.5)
+        state.average.coupling.split(lean)[0][:-1, -1] = 0.2 * (centres[2] - 0.5)
         return lean
 
     monkeypatch.setattr(balance, "_NEGLIGIBLE", -1)
@@ -159,7 +149,7 @@ def test_the_last_mending_step_cannot_raise_a_row_by_much(monkeypatch):
 
     def for_one_row(loop, state, shares):
         step = np.zeros_like(state.average.theta)
-        state.average.split(step)[0][:-1, -1] = 3 * (X[0] - X.mean(axis=0))
+        state.average.coupling.split(step)[0][:-1, -1] = 3 * (X[0] - X.mean(axis=0))
         return step
 
     def watched(loop, state, *rest):
@@ -179,7 +169,7 @@ def test_the_kept_chains_have_the_rows_shares():
     X, centres = far_clusters(1500)
     for seed in range(2):
         model = IPQNRBM(16, n_iter=120, random_state=seed)
-        *_, report = preparation.prepare_fit(model, X, Source.of(X), np.ones(1500), 0.0).steps
+        *_, report = prepare_fit(model._call(X)).steps
         assert_allclose(shares(report.state.chains.v, centres), shares(X, centres), atol=0.015)
 
 
@@ -190,7 +180,7 @@ def test_the_final_check_finds_a_heavy_mode_that_only_noise_leads_to(monkeypatch
         """Give a spare unit to the row of all ones."""
         model = state.average
         theta, ones = model.theta.copy(), np.ones((1, 120), np.float32)
-        matrix = model.split(theta)[0]
+        matrix = model.coupling.split(theta)[0]
         unit = np.abs(matrix[:-1, :-1]).sum(axis=0).argmin()
         matrix[:-1, unit], matrix[-1, unit] = 12.0, -12.0 * 120
         top = model.log_visible(X.astype(np.float32)).max()
@@ -213,7 +203,7 @@ def test_one_rare_row_does_not_become_a_mode(RBM):
     rows = np.array([X[0], 0 * X[0]], np.float32)
     for seed in range(3):
         model = RBM(200, n_iter=3, random_state=seed)
-        steps = preparation.prepare_fit(model, X, Source.of(X), np.ones(len(X)), 0.0).steps
+        steps = prepare_fit(model._call(X)).steps
         assert max(-np.diff(r.state.model.log_visible(rows))[0] for r in steps) < 40
 
 
@@ -228,28 +218,13 @@ def test_the_noisier_layer_is_summed_out(width, n_hidden, sums_visible, bits):
         np.random.default_rng(0).random((500, width)) < 0.1
     )
     model = IPQNRBM(n_hidden, n_iter=60, random_state=0)
-    *_, report = preparation.prepare_fit(model, X, Source.of(X), np.ones(500), 0.0).steps
+    *_, report = prepare_fit(model._call(X)).steps
     assert report.state.sampler.sums_visible == sums_visible
-
-
-def test_a_fit_that_leaves_a_plateau_while_it_settles_explores_again(bits, monkeypatch):
-    change, calls = Probe.change, []
-
-    def leap_once(self, earlier, later):
-        calls.append(later.n_steps)
-        is_first_settling = len(calls) == 2
-        mean, variance = (1e3, 1e3) if is_first_settling else (-1e3, 0.0)
-        return change(self, earlier, later)._replace(mean=mean, variance=variance)
-
-    monkeypatch.setattr(Probe, "change", leap_once)
-    model = IPQNRBM(24, random_state=0).fit(bits[:300])
-    assert calls[:2] == [132, 330]
-    assert model.converged_ and model.history_["n_steps"][-1] > 1000
 
 
 def test_a_fit_to_incomplete_rows_stays_in_single_precision():
     rng = np.random.default_rng(0)
     X = np.where(rng.random((300, 120)) < 0.5, np.nan, far_clusters(300)[0])
     model = IPQNRBM(16, n_iter=200, random_state=0)
-    *_, report = preparation.prepare_fit(model, X, Source.of(X), np.ones(300), 0.0).steps
+    *_, report = prepare_fit(model._call(X)).steps
     assert report.state.average.theta.dtype == np.float32

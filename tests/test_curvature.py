@@ -11,15 +11,16 @@ from skipqn._arrays.namespace import Place
 from skipqn._arrays.random import Random
 from skipqn._inference.ensemble import Ensemble, WeightedStates
 from skipqn._inference.enumeration import Enumeration
-from skipqn._training import cg
-from skipqn._training.completion import Completion
 from skipqn._training.dataset import BatchPart
-from skipqn._training.hf import likelihood_hessian
-from skipqn._training.moments import Moments
-from skipqn._training.preconditioner import _Inverse
-from skipqn._training.prior import Prior
-from skipqn._training.search import quasi_newton
-from skipqn._training.trainer import NoisyStep
+from skipqn._training.objectives.completion import Completion
+from skipqn._training.objectives.enumerated import Enumerated
+from skipqn._training.objectives.objective import Projection
+from skipqn._training.objectives.prior import Prior
+from skipqn._training.solvers import cg
+from skipqn._training.solvers.hf import likelihood_hessian
+from skipqn._training.solvers.moments import Moments
+from skipqn._training.solvers.preconditioner import _Inverse
+from skipqn._training.solvers.search import quasi_newton
 
 from . import brute
 
@@ -33,7 +34,7 @@ def problem(kind, seed, l1_ratio=0.0):
     X = V[rng.choice(len(V), 7, p=np.exp(-0.1 * (V**2).sum(1) - logsumexp(-0.1 * (V**2).sum(1))))]
     batch = [BatchPart(X, None, np.full(7, 1 / 7))]
     data = Completion(keep_rows=True)(model, batch, None, None, score=False)
-    step = NoisyStep(data, Prior(2.0, l1_ratio, 7), lambda g: g, None, 1.0, None)
+    step = Projection(Enumerated(*[None] * 6), data, Prior(2.0, l1_ratio, 7), None)
     direction = rng.normal(size=model.theta.shape) * brute.free_entries(model)
     return model, V, X, step, direction
 
@@ -48,9 +49,7 @@ def penalised(model, V, X, prior):
 @seeds
 def test_gradient_matches_finite_differences(kind, l1_ratio, seed):
     model, V, X, step, D = problem(kind, seed, l1_ratio)
-    gradient = step.gradient(
-        model, Enumeration(model.visible, model.hidden).ensemble(model)[0].mean
-    )
+    gradient = step.gradient(model, Enumeration(model.visible, model.hidden).ensemble(model)[0])
     up, down = (penalised(model.moved(e * D), V, X, step.prior) for e in (1e-5, -1e-5))
     assert_allclose(np.vdot(gradient, D), (up - down) / 2e-5, atol=1e-6)
 
@@ -77,8 +76,8 @@ def test_fisher_product_matches_dense_covariance(kind, hidden_given, seed):
 @seeds
 def test_likelihood_hessian_matches_finite_differences(kind, seed):
     model, V, X, step, D = problem(kind, seed)
-    fisher = step.fisher(model, Enumeration(model.visible, model.hidden).ensemble(model)[0])
-    value, product = likelihood_hessian(fisher, step.data.blocks)(D)
+    fisher = step.curvature(model, Enumeration(model.visible, model.hidden).ensemble(model)[0])
+    value, product = likelihood_hessian(fisher, step.rows.blocks)(D)
     f = [penalised(model.moved(e * D), V, X, step.prior) for e in (-1e-4, 0, 1e-4)]
     assert_allclose(value, -(f[0] - 2 * f[1] + f[2]) / 1e-8, rtol=1e-4, atol=1e-4)
     assert_allclose(np.vdot(product(), D), value)
@@ -88,7 +87,7 @@ def test_newton_step_is_the_natural_gradient_in_sub_training():
     model, V, _, step, _ = problem("binary", 0)
     T, free = brute.statistics(model, V), brute.free_entries(model).ravel() > 0
     ensemble = Enumeration(model.visible, model.hidden).ensemble(model)[0]
-    gradient = step.data.mean - ensemble.mean
+    gradient = step.rows.mean - ensemble.mean
     newton = cg.solve(gradient, ensemble.fisher, lambda g: g, 0.0, 200, 1e-12).step.ravel()[free]
 
     def sub_gradient(change):
@@ -150,7 +149,7 @@ def test_preconditioner_factor_inverts_the_second_moment(size, rank):
 def test_moments_find_a_low_rank_covariance():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(200, 3)) @ rng.normal(size=(3, 20)) + 5
-    moments = Moments.blank(20, 4, Random(Place().double, 0)).updated(x, np.full(200, 1 / 200), 1.0)
+    moments = Moments.blank(20, Random(Place().double, 0)).updated(x, np.full(200, 1 / 200), 1.0)
     assert_allclose(moments.root.T @ moments.root, np.cov(x.T, ddof=0), atol=1e-8)
 
 
@@ -161,7 +160,9 @@ def test_the_priors_curvature_is_exact_at_zero_and_bounds_it_elsewhere(l1_ratio)
 
     def curvatures(model):
         f = [prior.value(model.moved(e * D)) for e in (-1e-4, 0, 1e-4)]
-        return (f[0] - 2 * f[1] + f[2]) / 1e-8, prior.curvature(model, D)[0]
+        return (f[0] - 2 * f[1] + f[2]) / 1e-8, prior.curvature(model, D)[
+            0
+        ] + prior.pseudo_curvature(model, D)[0]
 
     assert_allclose(*curvatures(model.moved(-model.theta)), rtol=1e-4)
     true, bound = curvatures(model)

@@ -11,8 +11,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from skipqn import IPQNRBM
-from skipqn._training.first_order import FirstOrder
-from skipqn._training.ipqn import IPQN
+from skipqn._training.solvers.first_order import FirstOrder
+from skipqn._training.solvers.ipqn import IPQN
 
 from . import brute
 
@@ -107,10 +107,10 @@ def test_scikit_learns_scoring_monitor(bits):
 def test_ctrl_c_raises_and_leaves_a_usable_model(n_steps, bits, monkeypatch):
     model, advance = IPQNRBM(12, n_iter=1, random_state=0).fit(bits[:, :20]), IPQN.noisy_step
 
-    def interrupted(self, state, step):
+    def interrupted(self, state, *rest):
         if state.n_steps == n_steps:
             raise KeyboardInterrupt
-        return advance(self, state, step)
+        return advance(self, state, *rest)
 
     monkeypatch.setattr(IPQN, "noisy_step", interrupted)
     with pytest.raises(KeyboardInterrupt):

@@ -21,9 +21,9 @@ def imports(source, package):
             yield from (f"{module}.{alias.name}" for alias in node.names)
 
 
-def breaches(source, floor):
+def breaches(source, floor, *subfolders):
     allowed = FLOORS[: FLOORS.index(floor) + 1]
-    for name in imports(source, f"skipqn.{floor}"):
+    for name in imports(source, ".".join(["skipqn", floor, *subfolders])):
         top, _, rest = name.partition(".")
         points_up = top == "skipqn" and rest.split(".")[0] not in allowed
         # Tables may use scikit-learn's array helpers, but not its estimator protocol.
@@ -34,8 +34,10 @@ def breaches(source, floor):
 
 @pytest.mark.parametrize("floor", FLOORS)
 def test_a_floor_imports_nothing_above_it(floor):
-    for path in (Path(skipqn.__file__).parent / floor).glob("*.py"):
-        assert not list(breaches(path.read_text(encoding="utf-8"), floor)), path
+    root = Path(skipqn.__file__).parent
+    for path in (root / floor).rglob("*.py"):
+        folders = path.relative_to(root).parent.parts
+        assert not list(breaches(path.read_text(encoding="utf-8"), *folders)), path
 
 
 @pytest.mark.parametrize(

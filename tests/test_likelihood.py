@@ -72,7 +72,7 @@ def test_annealing_accounts_for_a_planted_mode_far_from_the_data(bits, excess, i
     log_mode = brute.planted(W, a + extra, b).log_partition().value
     bias = trained.log_partition().value + excess - log_mode
     model = brute.planted(np.vstack([W, extra]), a, np.r_[b, bias], bits)
-    model._memory["hidden"] = np.pad(trained._memory["hidden"], [(0, 0), (0, 1)])
+    brute.set_chains(model, np.pad(trained._hidden_states, [(0, 0), (0, 1)]))
     assert_allclose(
         model.log_partition().value - trained.log_partition().value, np.logaddexp(0, excess)
     )
@@ -182,4 +182,8 @@ def test_pseudo_likelihood_matches_brute_force(kind):
             - logsumexp(log_p[(V[:, rest] == V[row, rest]).all(axis=1)])
             - log_measure / n
         )
-    assert_allclose(scores.cell_scores(model, V[[row]], range(n))[0].sum(), expected, atol=1e-6)
+    assert_allclose(
+        scores.cell_scores(model, brute.unpacked(model.visible, V[[row]]), range(n))[0].sum(),
+        expected,
+        atol=1e-6,
+    )

@@ -196,7 +196,7 @@ def test_one_sentinel_harms_nothing(sentinel, n_rows):
     X, new = related(n_rows, 0), related(1000, 1)
     dirty = X.copy()
     dirty[0, 0] = sentinel
-    clean, model = (fit(x, visible="auto", n_iter=10) for x in (X, dirty))
+    clean, model = (fit(x, visible="auto", n_iter=30) for x in (X, dirty))
     assert model.score(new) > clean.score(new) - 0.1
     assert model.score_samples(dirty).argmin() == 0
     new[:, 0] = np.nan

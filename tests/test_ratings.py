@@ -18,9 +18,9 @@ from skipqn._model.concatenation import concatenate
 from skipqn._model.gaussian import Gaussian
 from skipqn._model.numeric import Numeric
 from skipqn._model.rbm import RBM
-from skipqn._training.cells import Cells
 from skipqn._training.dataset import Dataset
-from skipqn._training.pooling import PooledPrior, Pooling
+from skipqn._training.objectives.cells import CellTable
+from skipqn._training.objectives.pooling import PooledPrior, Pooling
 
 
 def ratings(n_rows=600, n_columns=150, seed=0):
@@ -96,14 +96,15 @@ def test_cells_agree_with_dense_rows_for_every_type_of_unit():
     data = Dataset.scan(values.__getitem__, visible, place, np.ones(6))
     v, missing, _ = next(data.whole())
     mask, random = visible.per_entry(1 - missing), Random(place, 0)
-    cells = Cells.of(data, *data.weighted(None))
+    cells = CellTable(data).rows(*data.weighted(None))
     assert_allclose(cells.observed(random).toarray(), v * mask)
 
-    weights, bias = 0.5 * rng.normal(size=(visible.n_features, 3)), np.ones(visible.size)
+    weights, bias = 0.5 * rng.normal(size=(visible.n_features, 3)), np.ones(visible.full_size)
     model = RBM.from_parts(visible, Binary(3), weights, bias, np.zeros(3)).at(place)
     h = place.array(rng.integers(2, size=(len(v), 3)))
-    mean = np.mean([cells.reconstructed(model, h, random).toarray() for _ in range(1500)], axis=0)
-    assert_allclose(mean, model.visible_mean(h) * mask, atol=0.1, rtol=0.05)
+    draws = [visible.unpacked(cells.reconstructed(model, h, random).toarray()) for _ in range(1500)]
+    expected = model.visible_mean(h) * visible.per_mean(1 - missing)
+    assert_allclose(np.mean(draws, axis=0), expected, atol=0.1, rtol=0.05)
 
 
 def test_a_step_computes_fields_only_at_observed_cells(monkeypatch):
@@ -113,7 +114,7 @@ def test_a_step_computes_fields_only_at_observed_cells(monkeypatch):
         sizes.append(len(arguments[1]))
         return paired_products(*arguments)
 
-    monkeypatch.setattr("skipqn._training.cells.paired_products", counted)
+    monkeypatch.setattr("skipqn._training.objectives.cells.paired_products", counted)
     IPQNRBM(8, n_iter=5, batch_size=None, random_state=0).fit(X)
     assert sizes == 5 * [np.isfinite(X).sum()]
 
@@ -139,7 +140,7 @@ def test_the_pooled_priors_gradient_is_the_slope_of_its_value(l1_ratio):
     rng, place = np.random.default_rng(0), Place().double
     X = ratings(200, 80)[1] - 1
     data = Dataset.scan(lambda index: X[index], Categorical(np.full(80, 5)), place, np.ones(200))
-    prior = PooledPrior(2.0, l1_ratio, 200, Pooling.of(data), rng.random(3))
+    prior = PooledPrior(2.0, l1_ratio, 200, Pooling.of(CellTable(data)), rng.random(3))
     model, change = (
         RBM.from_parts(data.visible, Binary(3), *(rng.normal(size=s) for s in ((400, 3), 400, 3)))
         for _ in range(2)

@@ -29,7 +29,7 @@ def blocked(n_blocks, seed=0):
             rng.choice(V, 256, p=np.exp(log_p)) @ block.components_.T + block.intercept_hidden_
         )
     # Training would have left its chains where the model has mass.
-    model._memory["hidden"] = np.hstack(fields) > rng.logistic(size=(256, 8 * n_blocks))
+    brute.set_chains(model, np.hstack(fields) > rng.logistic(size=(256, 8 * n_blocks)))
     return model, blocks
 
 

@@ -70,7 +70,7 @@ def test_the_fixtures_hold_every_estimator_encoder_and_hidden_type():
     assert len({type(model) for model in models}) == 4
     encoders = {type(encoder) for model in models for encoder in model._encoding.encoders}
     assert encoders == {kind for kind in saved._CLASSES.values() if issubclass(kind, Encoder)}
-    hidden = {kind for model in models for kind in model._memory["hidden_types"]}
+    hidden = {kind for model in models for kind in model.hidden_types_}
     assert hidden == set(HIDDEN_LAYERS)
 
 

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import minmax_scale
 
 from skipqn import CDRBM, HFRBM, IPQNRBM, IPRBM
-from skipqn._training import course, schedule
+from skipqn._training.control import course, schedule
 
 from . import brute
 

@@ -1,7 +1,9 @@
 """Elementwise functions and reductions, written to make few passes over memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import reduce
 from importlib import import_module
+from operator import add
 
 import array_api_compat
 import numpy as np
@@ -52,6 +54,11 @@ def softmax(x: Array, axis: int = -1) -> Array:
     y = _relative_odds(x, xp.max(x, axis=axis, keepdims=True))
     y /= xp.sum(y, axis=axis, keepdims=True)
     return y
+
+
+def total(arrays: Iterable[Array]) -> Array:
+    """Add arrays up, without the pass over memory that `sum` spends on its zero."""
+    return reduce(add, arrays)
 
 
 def inner(x: Array, y: Array) -> Array:

@@ -13,6 +13,7 @@ from .._tables.encoding import Encoding
 from . import attributes
 from .cd import CDRBM
 from .fitted import FittedRBM
+from .fitted_model import FittedModel, HiddenUnits, Shape
 
 
 def _unwrapped(estimator: Any) -> Any:
@@ -36,13 +37,15 @@ def as_rbm(estimator: Any) -> FittedRBM:
     rbm.__dict__.update(
         {name: value for name, value in vars(estimator).items() if name.endswith("_")}
     )
-    rbm._encoding = Encoding([BinaryEncoder.unit(np.arange(estimator.components_.shape[1]))])
-    rbm._seed, rbm._n_draws, rbm._cache = 0, 0, {}
-    rbm._memory = {
-        "hidden": np.asarray(estimator.h_samples_) > 0.5,
-        "hidden_bias": estimator.intercept_hidden_,
-        "hidden_types": attributes.hidden_types("binary", rbm.n_components),
-    }
+    rbm.hidden_types_ = attributes.hidden_types("binary", rbm.n_components)
+    encoding = Encoding([BinaryEncoder.unit(np.arange(estimator.components_.shape[1]))])
+    states = np.asarray(estimator.h_samples_) > 0.5
+    units = HiddenUnits(rbm.hidden_types_, estimator.intercept_hidden_, states)
+    rbm._fitted = FittedModel(
+        encoding, units, seed=0, shape=Shape("auto", "binary", len(units.types))
+    )
+    rbm._n_draws = 0
+    rbm._cache = {}
     return rbm
 
 

@@ -15,7 +15,6 @@ from .._model.rbm import RBM
 from .._model.relu import ReLU
 from .._tables.binary import BinaryEncoder
 from .._tables.encoding import Encoding
-from .._tables.gaussian import GaussianEncoder
 from .._tables.labels import Labels
 from .._tables.one_hot import OneHotEncoder
 
@@ -41,29 +40,36 @@ def hidden_layer(types: np.ndarray) -> Layer:
     return concatenate([HIDDEN_LAYERS[kind](len(list(run))) for kind, run in groupby(types)])
 
 
-class _Gaussians(NamedTuple):
-    """Where an encoding's Gaussian units are, and their standardisation, for each feature."""
+class _Part(NamedTuple):
+    """An encoder, and where its units lie among the layer's features and own biases."""
 
-    encoder: GaussianEncoder
-    linked: slice
-    unlinked: slice
-    mean: np.ndarray
-    scale: np.ndarray
+    encoder: Any
+    features: slice
+    own: slice
 
     @classmethod
-    def of(cls, encoding: Encoding) -> "_Gaussians | None":
-        first, size = 0, encoding.layer.size
+    def find(cls, encoding: Encoding, name: str) -> "_Part | None":
+        first_feature = first_own = 0
         for encoder in encoding.encoders:
-            n = encoder.layer.n_features
-            if isinstance(encoder, GaussianEncoder):
-                mean, scale = (
-                    np.zeros(encoding.layer.n_features),
-                    np.ones(encoding.layer.n_features),
-                )
-                mean[first : first + n], scale[first : first + n] = encoder.mean, encoder.scale
-                return cls(encoder, slice(first, first + n), slice(size - n, size), mean, scale)
-            first += n
+            features = slice(first_feature, first_feature + encoder.layer.n_features)
+            own = slice(first_own, first_own + encoder.layer.n_own)
+            if encoder.name == name:
+                return cls(encoder, features, own)
+            first_feature, first_own = features.stop, own.stop
         return None
+
+    def per_feature(self, values: np.ndarray, others: float, n_features: int) -> np.ndarray:
+        """Return `values` at this part's features, and `others` elsewhere."""
+        result = np.full(n_features, others)
+        result[self.features] = values
+        return result
+
+
+def _standardisation(gaussians: _Part, n_features: int, place: Place) -> tuple[Array, Array]:
+    """Return each feature's mean and scale, in the input's units."""
+    mean = gaussians.per_feature(gaussians.encoder.mean, 0.0, n_features)
+    scale = gaussians.per_feature(gaussians.encoder.scale, 1.0, n_features)
+    return place.array(mean), place.array(scale)
 
 
 def _take(x: Array, index: np.ndarray) -> Array:
@@ -82,35 +88,30 @@ def _spread(x: Array, positions: np.ndarray, size: int) -> Array:
 
 def public_weights(encoding: Encoding, model: RBM) -> dict[str, Array]:
     """Return the attributes that hold the parameters."""
-    place, n, shown = model.place, model.visible.n_features, encoding.components
-    xp, double, attributes = place.xp, place.double, {}
-    weights, hidden_bias, n_plain = model.coefficients, model.hidden_bias, model.visible.n_plain
-    bias = xp.concat([model.visible_bias[:n_plain], place.full(n - n_plain, 0.0)])
-    if gaussians := _Gaussians.of(encoding):
-        encoder, mean, scale = (
-            gaussians.encoder,
-            double.array(gaussians.mean),
-            double.array(gaussians.scale),
-        )
+    place, xp, double = model.place, model.place.xp, model.place.double
+    n, shown = model.visible.n_features, encoding.components
+    weights, bias, hidden_bias = model.weights, model.feature_bias, model.hidden_bias
+    attributes = {}
+    if numbers := _Part.find(encoding, "numeric"):  # the levels take over their features' biases
+        shared = numbers.encoder.layer.bases.expand(bias[None, numbers.features])[0, :]
+        attributes["intercept_levels_"] = model.own_bias[numbers.own] + shared
+        is_kept = place.array(numbers.per_feature(np.zeros(1), 1.0, n))
+        bias = is_kept * bias + 0.0
+    if gaussians := _Part.find(encoding, "gaussian"):
+        mean, scale = _standardisation(gaussians, n, double)
         # A constant column's weights are noise, which another scale would turn into features.
-        varies = np.ones(n)
-        varies[gaussians.linked] = encoder.varies
-        factor = double.array(varies) / scale
-        precision = place.array(
-            double.array(model.visible_bias[gaussians.unlinked]) / scale[gaussians.linked] ** 2
-        )
+        factor = double.array(gaussians.per_feature(gaussians.encoder.varies, 1.0, n)) / scale
+        precision = double.array(model.own_bias[gaussians.own]) / scale[gaussians.features] ** 2
+        precision = place.array(precision)
         weights = place.array(double.array(weights) * factor[:, None])
         # The intercepts cancel these terms' large offsets, so they stay in float64 and start from
         # the rounded values.
-        offset = _spread(double.array(precision), np.arange(n)[gaussians.linked], n) * mean
+        offset = _spread(double.array(precision), np.arange(n)[gaussians.features], n) * mean
         bias = double.array(bias) * factor + offset
         hidden_bias = double.array(hidden_bias) - mean @ double.array(weights)
         others = place.array(np.where(encoding.types == "gaussian", 0, np.nan))
-        attributes["precision_"] = _spread(precision, encoder.columns, encoding.n_columns) + others
-    if n_plain < n:
-        attributes["intercept_levels_"] = xp.asarray(
-            model.visible_bias[n_plain : model.visible.n_linked], copy=True
-        )
+        columns = gaussians.encoder.columns
+        attributes["precision_"] = _spread(precision, columns, encoding.n_columns) + others
     if not encoding.shows_all_entries:
         references = _take(weights, np.unique(shown.reference))
         hidden_bias = hidden_bias + Place.of(hidden_bias).array(xp.sum(references, axis=0))
@@ -126,7 +127,7 @@ def hidden_parameters(
     encoding: Encoding, public: Mapping[str, Any], place: Place
 ) -> tuple[Array, Array]:
     """Return the weights and biases that act on the visible features."""
-    gaussians = _Gaussians.of(encoding) if "precision_" in public else None
+    gaussians = _Part.find(encoding, "gaussian") if "precision_" in public else None
     work = place.double if gaussians else place
     weights, bias = work.array(public["components_"]).T, work.array(public["intercept_hidden_"])
     if weights.shape != (len(encoding.components.entry), bias.shape[0]):
@@ -137,8 +138,9 @@ def hidden_parameters(
     if not encoding.shows_all_entries:
         weights = _spread(weights, encoding.components.entry, encoding.layer.n_features)
     if gaussians:
-        bias = bias + work.array(gaussians.mean) @ weights
-        weights = weights * work.array(gaussians.scale)[:, None]
+        mean, scale = _standardisation(gaussians, encoding.layer.n_features, work)
+        bias = bias + mean @ weights
+        weights = weights * scale[:, None]
     return place.array(weights), place.array(bias)
 
 
@@ -148,20 +150,17 @@ def model_of(encoding: Encoding, hidden: Layer, public: Mapping[str, Any], place
     bias = double.array(public["intercept_visible_"])
     if not encoding.shows_all_entries:
         bias = _spread(bias, encoding.components.entry, n)
-    levels, unlinked = (
-        [double.array(public[name]) for name in ["intercept_levels_"] if name in public],
-        [],
-    )
-    if gaussians := _Gaussians.of(encoding):
+    own = {}
+    if "intercept_levels_" in public:
+        own["numeric"] = double.array(public["intercept_levels_"])
+    if gaussians := _Part.find(encoding, "gaussian"):
         precision = _take(double.array(public["precision_"]), gaussians.encoder.columns)
-        mean, scale = double.array(gaussians.mean), double.array(gaussians.scale)
-        bias = (bias - _spread(precision, np.arange(n)[gaussians.linked], n) * mean) * scale
-        unlinked.append(precision * scale[gaussians.linked] ** 2)
+        mean, scale = _standardisation(gaussians, n, double)
+        bias = (bias - _spread(precision, np.arange(n)[gaussians.features], n) * mean) * scale
+        own["gaussian"] = precision * scale[gaussians.features] ** 2
+    parts = [own[encoder.name] for encoder in encoding.encoders if encoder.layer.n_own]
+    visible_bias = place.array(place.xp.concat([bias, *parts]))
     weights, hidden_bias = hidden_parameters(encoding, public, place)
-    layer = encoding.layer
-    bias = layer.expand(bias[:, None])[:, 0]
-    parts = [bias[: layer.n_plain], *(bias[layer.n_plain :] + own for own in levels), *unlinked]
-    visible_bias = place.array(place.xp.concat(parts))
     return RBM.from_parts(encoding.layer, hidden, weights, visible_bias, hidden_bias)
 
 

@@ -15,23 +15,22 @@ from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.exceptions import ConvergenceWarning
 from tqdm.auto import tqdm
 
-from .._arrays.namespace import to_numpy
+from .._arrays.namespace import Place, to_numpy
 from .._arrays.threads import taking_blas_threads
 from .._inference import scores
-from .._tables.source import Source
-from .._training.trainer import Trainer
+from .._training.objectives.prior import Prior
+from .._training.solvers.solver import Solver
 from . import attributes, saving
 from .fitted import FittedRBM
+from .fitted_model import FittedModel, HiddenUnits
 from .monitor import Diverged, Monitor
 from .placement import on_its_device, read_source
-from .preparation import Run, prepare_fit
-from .stream import Chunk
-from .target import Target
+from .preparation import Call, Previous, Run, prepare_fit
+from .settings import Settings
+from .stream import Chunk, Stream
 from .validation import check_parameters, check_weights
 
 _MAX_HISTORY, _KEPT_CHAINS = 1000, 256
-# With sparsity="auto", the share of the hidden units that is on in a row, but at least so many.
-_SPARSITY, _ACTIVE_UNITS = 0.04, 6
 _REMEDIES = {
     "learning_rate": "lower learning_rate or leave it 'auto'",
     "step": "leave step='auto'",
@@ -40,26 +39,21 @@ _REMEDIES = {
 
 
 class BaseRBM(CallbackSupportMixin, FittedRBM, metaclass=ABCMeta):
-    """An RBM estimator that lacks only its parameters and its trainer."""
+    """An RBM estimator that lacks only its parameters and its solver."""
 
     n_components: int
-    hidden: Any
-    sparsity: float | str | None
     n_iter: int | str
     max_time: float | None
     n_iter_no_change: int
     warm_start: bool
+    alpha_: float
+    l1_ratio_: float
     converged_: bool
     n_iter_: int
+    _stream: Stream | None
 
     @abstractmethod
-    def _trainer(self) -> Trainer: ...
-
-    @property
-    def _sparsity(self) -> float | None:
-        if isinstance(self.sparsity, str):
-            return min(0.3, max(_SPARSITY, _ACTIVE_UNITS / self.n_components))
-        return self.sparsity
+    def _solver(self) -> Solver: ...
 
     @on_its_device
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -77,44 +71,16 @@ class BaseRBM(CallbackSupportMixin, FittedRBM, metaclass=ABCMeta):
         -------
         self
         """
-
-        def start(started: float) -> tuple[Run, None]:
-            resumes = self.warm_start and self.__sklearn_is_fitted__()
-            source = read_source(self, X, reset=not resumes)
-            weights = check_weights(sample_weight, source.shape[0])
-            return prepare_fit(self, X, source, weights, started), None
-
-        with self._threads(X):
-            self._train(start, "fit", X=X, y=y, metadata={"sample_weight": sample_weight})
-        return self._warn_at_bound()
-
-    def _fit_with_target(self, X: Any, source: Source, sample_weight: Any, target: Target) -> Self:
-        """Fit the hybrid objective, with the target as one more column."""
-        weights = check_weights(sample_weight, source.shape[0])
-        with self._threads(X):
-            self._train(
-                lambda started: (prepare_fit(self, X, source, weights, started, target), None),
-                "fit",
-                X=X,
-            )
-        self.n_features_in_, names = self._encoding.n_columns, self._encoding.names
-        if names and all(isinstance(name, str) for name in names):
-            self.feature_names_in_ = np.array(names, object)
-        return self._warn_at_bound()
-
-    def _threads(self, X: Any) -> Any:
-        """PyTorch has threads of its own."""
         is_torch = self.device is not None or array_api_compat.is_torch_array(X)
-        return nullcontext() if is_torch else taking_blas_threads()
-
-    def _warn_at_bound(self) -> Self:
-        has_hit_bound = not self.converged_ and not self._memory["was_stopped"]
+        with nullcontext() if is_torch else taking_blas_threads():  # PyTorch has its own threads
+            monitor = self._train("fit", X, y, sample_weight)
+        has_hit_bound = monitor.has_finished and not self.converged_
         if self.n_iter == "auto" and self.max_time is None and has_hit_bound:
             message = (
                 f"The fit was still gaining when it reached its bound, after {self.n_iter_} "
                 "passes. Set n_iter or max_time to train for longer."
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self
 
     @on_its_device
@@ -123,34 +89,53 @@ class BaseRBM(CallbackSupportMixin, FittedRBM, metaclass=ABCMeta):
 
         The parameters are those of `fit`. `n_iter`, `max_time` and `early_stopping` have no effect.
         """
+        self._train("partial_fit", X, y, sample_weight)
+        return self
 
-        def start(started: float) -> tuple[Run, Chunk]:
-            source = read_source(self, X, reset=not self.__sklearn_is_fitted__())
-            weights = check_weights(sample_weight, source.shape[0], are_part=True)
-            chunk = Chunk(self, X, source, weights, started)
-            return chunk.run, chunk
+    def _call(self, X: Any, sample_weight: Any = None, *, is_chunk: bool = False) -> Call:
+        """Check the parameters and the input."""
+        started = time.perf_counter()
+        check_parameters(parameters := self.get_params(deep=False))
+        resumes = (is_chunk or self.warm_start) and self.__sklearn_is_fitted__()
+        source = read_source(self, X, reset=not resumes)
+        weights = check_weights(sample_weight, source.shape[0], are_part=is_chunk)
+        previous = self._previous() if resumes else None
+        return Call(Settings.of(parameters, self._solver()), X, source, weights, previous, started)
 
-        return self._train(
-            start, "partial_fit", X=X, y=y, metadata={"sample_weight": sample_weight}
+    def _previous(self) -> Previous:
+        prior = Prior(self.alpha_, self.l1_ratio_, self._fitted.n_rows)
+        place = Place.of(self.components_)
+        return Previous(
+            self._fitted, self._model, self._hidden_types, self._hidden_states, prior, place
         )
 
-    def _train(
-        self, start: Callable[[float], tuple[Run, Chunk | None]], task: str, **hook: Any
-    ) -> Self:
+    def _open_stream(self) -> Stream | None:
+        """Return the stream that `partial_fit` left, marked if the weights were edited since."""
+        if (stream := self.__dict__.get("_stream")) is None:
+            return None
+        average = stream.state.average.at(Place.of(self.components_))
+        is_unedited = all(
+            np.array_equal(to_numpy(x), to_numpy(getattr(self, name)), equal_nan=True)
+            for name, x in attributes.public_weights(stream.encoding, average).items()
+        )
+        return stream if is_unedited else stream.edited()
+
+    def _train(self, task: str, X: Any, y: Any, sample_weight: Any) -> Monitor:
         """Run a call to its end, and take on its result. On an error, stay as before."""
-        started = time.perf_counter()
-        check_parameters(self.get_params(deep=False))
         before, monitor = dict(self.__dict__), None
         try:
             # Overflow in a diverging fit is reported once, by the monitor.
             with np.errstate(all="ignore"):
-                run, chunk = start(started)
-                monitor = Monitor(run, self.n_iter_no_change, started)
-                fitted = partial(self._attributes, run, monitor, chunk, before)
+                call = self._call(X, sample_weight, is_chunk=task == "partial_fit")
+                chunk = Chunk(call, self._open_stream()) if task == "partial_fit" else None
+                run = chunk.run if chunk else prepare_fit(call)
+                monitor = Monitor(run, self.n_iter_no_change, call.started)
+                fitted = partial(_attributes, call, run, monitor, chunk, before)
                 # scikit-learn's callback hooks are experimental, so only callbacks rely on them.
                 if self.__dict__.get("_skl_callbacks"):
+                    hook = {"X": X, "y": y, "metadata": {"sample_weight": sample_weight}}
                     self._follow_with_callbacks(run, monitor, fitted, task, hook)
-                    return self
+                    return monitor
                 with self._progress_bar() as bar:
                     while not monitor.follow(run.steps, bar):
                         pass
@@ -169,7 +154,7 @@ class BaseRBM(CallbackSupportMixin, FittedRBM, metaclass=ABCMeta):
                 )
                 raise ValueError(message + ", or ".join(remedies) + ".") from None
             raise
-        return self
+        return monitor
 
     @with_callbacks
     def _follow_with_callbacks(
@@ -192,51 +177,6 @@ class BaseRBM(CallbackSupportMixin, FittedRBM, metaclass=ABCMeta):
         monitor.check()
         self._adopt(fitted())
         context.call_on_fit_task_end(estimator=self, **hook, reconstruction_attributes={})
-
-    def _attributes(
-        self, run: Run, monitor: Monitor, chunk: Chunk | None, before: dict[str, Any]
-    ) -> dict[str, Any]:
-        """Return every attribute of the estimator as fitted so far."""
-        report, history = monitor.result, monitor.history()
-        state, past = report.state, before if chunk and "_encoding" in before else {}
-        if past:
-            history["n_iter"] += past["n_iter_"]
-            history["time"] += past["history_"]["time"][-1]
-            thinning = 2 if len(past["history_"]["time"]) >= _MAX_HISTORY else 1
-            history = {k: np.append(past["history_"][k][::thinning], v) for k, v in history.items()}
-        weights = attributes.public_weights(run.encoding, state.average.at(run.output))
-        h = to_numpy(state.chains[:_KEPT_CHAINS].h)
-        memory = {
-            "hidden": h > 0.5 if state.model.hidden.counts is not None else h.astype(np.float32),
-            "hidden_bias": to_numpy(weights["intercept_hidden_"]).copy(),
-            "hidden_types": run.hidden_types,
-            "field_spread": scores.field_spread(state.average, *monitor.rows),
-            "visible": copy.copy(self.visible),
-            "label_weight": state.label_weight,
-            "label_temperature": state.label_temperature,
-            "absent_share": run.data.absent_share,
-            "asked": (self.n_components, copy.copy(self.hidden)),
-            "n_rows": state.prior.n_rows,
-            "n_steps": state.n_steps,
-            "rows_drawn": state.rows_drawn,
-            "was_stopped": monitor.latest is None or monitor.latest.progress < 1,
-        }
-        return {
-            **weights,
-            **attributes.descriptions(run.encoding),
-            "alpha_": state.prior.alpha,
-            "l1_ratio_": state.prior.l1_ratio,
-            "converged_": bool(monitor.latest and monitor.latest.converged)
-            or monitor.has_stopped_early,
-            "n_iter_": int(history["n_iter"][-1]),
-            "history_": history,
-            "_seed": run.seed,
-            "_n_draws": past.get("_n_draws", 0),
-            "_memory": memory,
-            "_cache": {},
-            "_encoding": run.encoding,
-            "_stream": chunk and chunk.stream,
-        }
 
     def _adopt(self, fitted: dict[str, Any]) -> None:
         kept = {name: x for name, x in self.__dict__.items() if name not in attributes.OPTIONAL}
@@ -262,6 +202,56 @@ class BaseRBM(CallbackSupportMixin, FittedRBM, metaclass=ABCMeta):
         state: dict[str, Any] = self.__dict__ | (
             {"_cache": {}} if "_cache" in self.__dict__ else {}
         )
-        memo[id(state.get("_encoding"))] = state.get("_encoding")  # it never changes
+        memo[id(state.get("_fitted"))] = state.get("_fitted")  # it never changes
         twin.__dict__ = copy.deepcopy(state, memo)
         return twin
+
+
+def _attributes(
+    call: Call, run: Run, monitor: Monitor, chunk: Chunk | None, before: dict[str, Any]
+) -> dict[str, Any]:
+    """Return every attribute of the estimator as fitted so far."""
+    state, history = monitor.result.state, monitor.history()
+    continues = chunk is not None and call.previous is not None
+    if continues:
+        history = _joined(before["history_"], history)
+    weights = attributes.public_weights(run.encoding, state.average.at(run.output))
+    h = to_numpy(state.chains[:_KEPT_CHAINS].h)
+    units = HiddenUnits(
+        call.hidden_types.copy(),
+        to_numpy(weights["intercept_hidden_"]).copy(),
+        h > 0.5 if state.model.hidden.counts is not None else h.astype(np.float32),
+    )
+    fitted = FittedModel(
+        run.encoding,
+        units,
+        call.seed,
+        call.settings.shape,
+        field_spread=scores.field_spread(state.average, *monitor.rows),
+        absent_share=run.data.absent_share,
+        n_rows=state.prior.n_rows,
+        n_steps=state.n_steps,
+        rows_drawn=state.rows_drawn,
+        weight_scale=tuple(chunk.stream.scale) if chunk else None,
+    )
+    return {
+        **weights,
+        **attributes.descriptions(run.encoding),
+        "hidden_types_": call.hidden_types.copy(),
+        "alpha_": state.prior.alpha,
+        "l1_ratio_": state.prior.l1_ratio,
+        "converged_": monitor.has_converged,
+        "n_iter_": int(history["n_iter"][-1]),
+        "history_": history,
+        "_fitted": fitted,
+        "_n_draws": before["_n_draws"] if continues else 0,
+        "_cache": {},
+        "_stream": chunk.stream if chunk else None,
+    }
+
+
+def _joined(past: dict[str, np.ndarray], new: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Append one call's history to the earlier ones', which is thinned out if it is long."""
+    new = new | {name: new[name] + past[name][-1] for name in ("n_iter", "time")}
+    thinning = 2 if len(past["time"]) >= _MAX_HISTORY else 1
+    return {name: np.append(past[name][::thinning], values) for name, values in new.items()}

@@ -132,6 +132,8 @@ components_ : array of shape (n_components, n_weights)
     column one for each basis function, and any other column just one.
 intercept_visible_ : array of shape (n_weights,)
 intercept_hidden_ : array of shape (n_components,)
+hidden_types_ : ndarray of shape (n_components,)
+    Each hidden unit's type. To prune or reorder a mixed layer, index it as you do the weights.
 intercept_levels_ : array of shape (n_levels,)
     If there are numeric columns, a bias for each of their levels.
 visible_types_ : list of str

@@ -19,7 +19,7 @@ from .._tables.encoding import checked_extent
 from .._tables.source import column_name, take_rows
 from .._tables.writing import filled, partial_row
 from .limits import check_memory, check_proper
-from .placement import PlacedModel, on_its_device, where_incomplete
+from .placement import PlacedModel, on_its_device, row_means, where_incomplete
 from .validation import COUNT, check_argument
 
 
@@ -149,12 +149,13 @@ class DrawingMethods(PlacedModel):
             warnings.warn(message + f" So do {n_more} more." * (n_more > 0), UserWarning, 3)
         missing[:, unfilled] &= sparse.issparse(X)  # sparse input gets a value, NaN, for every NaN
 
-        def fill(rows: PartialRows) -> Array:
-            conditionals = analysis.conditionals
-            return conditionals.draw(rows, random) if random else conditionals.means(rows)[0]
+        def fill(rows: EncodedRows) -> Array:
+            if random is None:
+                return row_means(analysis, rows)
+            return where_incomplete(rows, rows.v, lambda r: analysis.conditionals.draw(r, random))
 
         parts = (
-            where_incomplete(r, r.v, fill) for _, r in self._blocks(numbers, place, smooth=True)
+            fill(rows) for _, rows in self._blocks(numbers, place, smooth=True, keeps_sparse=False)
         )
         return filled(
             encoding, X, source, index, missing, self._decoded(parts, output.double, random)

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from .._arrays.functions import blocks
 from .._arrays.namespace import Array, Place, to_numpy
-from .._arrays.sparse import dense
+from .._model.independent import Independent
 from .._tables.binary import FlagEncoder
 from .._tables.categorical import CategoricalEncoder
 from .._tables.encoder import Encoder
@@ -17,8 +17,9 @@ from .._tables.labels import as_text
 from .._tables.numeric import NumericEncoder
 from .._tables.one_hot import OneHotEncoder
 from .._tables.source import take_rows
-from .fitted import FittedRBM, where_incomplete
+from .fitted import FittedRBM
 from .limits import check_memory
+from .placement import row_means
 
 _HOST, _MAX_ROWS = Place().double, 2000
 
@@ -26,16 +27,15 @@ _HOST, _MAX_ROWS = Place().double, 2000
 def unit_effects(rbm: FittedRBM) -> tuple[list[str], np.ndarray]:
     """Return names, and the hidden units' effects on them, of shape (n_hidden, n_names)."""
     model, encoding, names, effects = rbm._model(_HOST), rbm._encoding, [], []
-    mean = model.visible_mean(_HOST.array(rbm._remembered("hidden"))).mean(axis=0)
+    mean = model.visible_mean(_HOST.array(rbm._hidden_states)).mean(axis=0)
     for column, title in enumerate(encoding.titles):
         entries = model.visible.entries_of_unit[encoding.unit_of_column[column]].host
-        weights, shares = (
-            model.weights[entries[entries < model.visible.n_linked]],
-            mean[entries] + 1e-12,
-        )
+        weights = model.weights[entries[entries < model.visible.n_features]]
+        shares = mean[entries] + 1e-12
         encoder, i = encoding.locate(column)
         if isinstance(encoder, NumericEncoder):  # training's counts have no sampling noise
             shares = encoder.levels[i].weights
+            weights = encoder.levels[i].basis @ weights
         if isinstance(encoder, GaussianEncoder):
             names.append(f"{title}: high")
             effects.append(2 * weights[0])
@@ -73,7 +73,7 @@ def _contrasts(
 def couplings(rbm: FittedRBM, numbers: Array) -> np.ndarray:
     """Return the standard deviation of each pair of columns' second-order term in log p."""
     analysis, encoding = rbm._analysis(_HOST), rbm._encoding
-    model, visible, n = analysis.model, analysis.model.visible, analysis.model.visible.n_linked
+    model, visible, n = analysis.model, analysis.model.visible, analysis.model.visible.n_features
     check_memory(
         24.0 * encoding.n_columns**2, f"A table of {encoding.n_columns:,} squared couplings"
     )
@@ -84,21 +84,20 @@ def couplings(rbm: FittedRBM, numbers: Array) -> np.ndarray:
     for _, rows in rbm._blocks(
         numbers if sparse.issparse(numbers) else to_numpy(numbers), _HOST, keeps_sparse=False
     ):
-        v = where_incomplete(rows, dense(rows.v), lambda r: analysis.conditionals.means(r)[0])
+        v = row_means(analysis, rows)
         field = model.hidden_field(v)
         mean = mean + v.sum(axis=0, keepdims=True) / numbers.shape[0]
         variance = (
             variance
             + model.hidden.variance(field, model.hidden.mean(field)).sum(axis=0) / numbers.shape[0]
         )
-    weights = np.zeros((model.hidden.size, visible.size))
-    weights[:, :n] = (model.weights * np.sqrt(variance)).T
-    spread = visible.covariance(visible.field(mean), mean)(weights)
-    members = sparse.csr_array(
-        (np.ones(visible.size), (visible.unit_of_entry, np.arange(visible.size)))
-    )
+    weights = (model.weights * np.sqrt(variance)).T
+    alone = Independent.with_mean(visible, mean)
+    multiply = alone.layer.covariance(alone.field, mean)
+    spread = visible.features(multiply(np.pad(weights, [(0, 0), (0, visible.n_own)])))
+    members = sparse.csr_array((np.ones(n), (visible.unit_of_feature, np.arange(n))))
     squares = np.zeros((visible.n_units, visible.n_units))
-    for part in blocks(visible.size, visible.size, 2**22):
+    for part in blocks(n, n, 2**22):
         terms = (weights[:, part].T @ weights) * (spread[:, part].T @ spread)
         squares += members[:, part] @ (terms @ members.T)
     np.fill_diagonal(squares, 0)

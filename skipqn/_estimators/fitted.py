@@ -46,7 +46,7 @@ class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ScoringMethod
     def feature_temperature_(self) -> float:
         """The number by which `transform` divides the hidden fields."""
         check_argument("feature_temperature", self.feature_temperature, ["auto", POSITIVE])
-        spread = self._memory.get("field_spread", 0.0)
+        spread = self._fitted.field_spread
         if isinstance(self.feature_temperature, str):
             return max(1.0, spread / _FIELD_SPREAD)
         return float(self.feature_temperature)
@@ -73,7 +73,7 @@ class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ScoringMethod
             1 / self.feature_temperature_,
         )
         weights, bias = attributes.hidden_parameters(self._encoding, self.__dict__, place)
-        factor, analysis = Factor(self._encoding.layer.expand(weights)), None
+        factor, analysis = Factor(weights), None
         out = output.xp.empty((X.shape[0], hidden.size), dtype=output.dtype, device=output.device)
 
         def mean(rows: PartialRows) -> Array:
@@ -117,7 +117,7 @@ class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ScoringMethod
                 h = model.hidden.mean(temperature * model.hidden.field(h))
             return model.visible_mean(h)
 
-        parts = map(mean, blocks(X.shape[0], model.visible.size))
+        parts = map(mean, blocks(X.shape[0], model.visible.full_size))
         return self._as_rows(self._decoded(parts, output), output)
 
     @on_its_device
@@ -164,14 +164,14 @@ def unit_mean(analysis: Analysis, rows: EncodedRows, unit: int) -> Array:
     """Return the mean of one unit's entries, given the rows' other observed units."""
     model, v = analysis.model, dense(rows.v)
     place, visible = model.place, model.visible
-    given = scores.UnitGivenRest(model, v, model.hidden_field(v), unit)
-    mean = place.xp.exp(given.log_p) @ given.states
+    given = scores.UnitGivenRest(model, visible.unpacked(v), model.hidden_field(v), unit)
+    mean = place.xp.exp(given.log_p) @ given.statistics
     if rows.missing is None:
         return mean
     is_other = place.array(np.arange(visible.n_units) != unit)
-    ruled_out = (
-        None if rows.ruled_out is None else rows.ruled_out * visible.per_entry(is_other[None, :])
-    )
+    ruled_out = rows.ruled_out
+    if ruled_out is not None:
+        ruled_out = ruled_out * place.array(visible.unit_of_feature != unit)
 
     def answer(others: PartialRows) -> Array:
         rows = PartialRows(others.v, others.missing + (1 - is_other), others.ruled_out)

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .._training.completion import Completion
-from .._training.hf import HF
+from .._training.solvers.hf import HF
 from .base import BaseRBM
 from .docstrings import documented
 from .validation import unless_auto
@@ -69,10 +68,5 @@ class HFRBM(BaseRBM):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _trainer(self) -> HF:
-        return HF(
-            Completion(sparsity=self._sparsity, keep_rows=True),
-            unless_auto(self.n_gibbs_steps),
-            unless_auto(self.max_cg_iter),
-            self.tol,
-        )
+    def _solver(self) -> HF:
+        return HF(unless_auto(self.max_cg_iter), self.tol)

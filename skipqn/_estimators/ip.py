@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .._training.completion import Completion
-from .._training.first_order import FirstOrder
+from .._training.solvers.first_order import FirstOrder
 from .base import BaseRBM
 from .docstrings import documented
 from .validation import unless_auto
@@ -73,15 +72,5 @@ class IPRBM(BaseRBM):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _trainer(self) -> FirstOrder:
-        return FirstOrder(
-            Completion(
-                sample=self.completion == "sample",
-                sparsity=self._sparsity,
-                keep_rows=not self.persistent,
-            ),
-            unless_auto(self.n_gibbs_steps),
-            unless_auto(self.learning_rate),
-            self.max_sub_iter,
-            persistent=self.persistent,
-        )
+    def _solver(self) -> FirstOrder:
+        return FirstOrder(unless_auto(self.learning_rate), self.max_sub_iter)

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .._training.completion import Completion
-from .._training.ipqn import IPQN
+from .._training.solvers.ipqn import IPQN
 from .base import BaseRBM
 from .docstrings import documented
 from .validation import unless_auto
@@ -83,12 +82,5 @@ class IPQNRBM(BaseRBM):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _trainer(self) -> IPQN:
-        return IPQN(
-            Completion(sample=self.completion == "sample", sparsity=self._sparsity),
-            unless_auto(self.n_gibbs_steps),
-            self.max_sub_iter,
-            unless_auto(self.max_cg_iter),
-            self.tol,
-            unit_step=self.step == "unit",
-        )
+    def _solver(self) -> IPQN:
+        return IPQN(self.max_sub_iter, unless_auto(self.max_cg_iter), self.tol, self.step == "unit")

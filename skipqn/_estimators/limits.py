@@ -28,10 +28,8 @@ def check_model_size(n_visible: int, n_hidden: int) -> None:
 
 def check_proper(model: RBM) -> RBM:
     """Refuse edited weights that couple unbounded units more strongly than training ever does."""
-    own = model.visible.unbounded_variance(model.visible_bias)
-    other = None if own is None else model.hidden.unbounded_variance(model.hidden_bias)
-    if own is not None and other is not None:
-        coupling = own[:, None] ** 0.5 * model.coefficients * other**0.5
+    if model.visible.counts is None and model.hidden.counts is None:
+        coupling = model.unbounded_scales() * model.weights
         if (strength := float(model.place.xp.linalg.svdvals(coupling)[0])) >= 1:
             raise ValueError(
                 f"The coupling of Gaussian columns to Gaussian or ReLU units is {strength:.4g}, "

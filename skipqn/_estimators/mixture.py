@@ -119,7 +119,7 @@ class Mixture:
 def _gap(
     encoding: Encoding, chunk: Source, reservoir: Reservoir, replay: Replay | None, random: Random
 ) -> float:
-    size = min(_COMPARED_ROWS, max(64, _COMPARED_CELLS // encoding.layer.size))
+    size = min(_COMPARED_ROWS, max(64, _COMPARED_CELLS // encoding.layer.full_size))
     index = np.sort(random.host.permutation(chunk.shape[0])[:size])
     if replay and replay.weight > reservoir.total / 3:
         past, counts = replay.numbers(encoding, size, random)[1], np.ones(size)
@@ -127,7 +127,7 @@ def _gap(
         rows, counts = reservoir.draw(size, random.host)
         past = encoding.read(rows)
     new, old = (
-        dense(encoding.rows(numbers, Place(), smooth=True).v)
+        encoding.layer.unpacked(dense(encoding.rows(numbers, Place(), smooth=True).v))
         for numbers in (encoding.read(chunk.take(index)), past)
     )
     weights = (counts / counts.sum()).astype(old.dtype)

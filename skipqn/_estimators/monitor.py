@@ -9,15 +9,12 @@ import numpy as np
 
 from .._arrays.functions import inner
 from .._inference import scores
+from .._model.independent import Independent
 from .._model.rbm import RBM
-from .._training.completion import fixed_states
-from .._training.course import Report
-from .._training.dataset import Dataset
-from .._training.state import TrainingState
+from .._training.control.course import Report
 from .preparation import Run
 
 _PROBE_ROWS = 128
-_VALIDATION_ROWS, _VALIDATION_CELLS, _SCORED_UNITS = 4096, 2**21, 64
 # Early on there is a record after each pass. Later, the steps must have grown by this share.
 _DENSE_RECORDS, _RECORD_GROWTH = 32, 0.05
 # Passes over a small set are single steps, too short to tell a plateau from noise.
@@ -26,24 +23,6 @@ _MIN_STEPS_BETWEEN_VALIDATIONS = 10
 
 class Diverged(ArithmeticError):
     """Training has left the model useless."""
-
-
-class _Validation:
-    """Some of the rows that are held out for early stopping."""
-
-    def __init__(self, data: Dataset) -> None:
-        size = min(_VALIDATION_ROWS, max(64, _VALIDATION_CELLS // data.visible.size))
-        self._data, self._rows = data, data.head(size)
-
-    def pseudo_likelihood(self, state: TrainingState) -> float:
-        """Estimate the average model's, from the same few units and the same noise each time."""
-        model, (_, missing, weights) = state.average, self._rows
-        xp, v = model.place.xp, fixed_states(self._data, self._rows, model, state.chains)
-        units = np.random.default_rng(0).permutation(model.visible.n_units)[:_SCORED_UNITS].tolist()
-        cells = scores.cell_scores(model, v, units)[0]
-        if missing is not None:
-            cells *= 1 - xp.stack([missing[:, unit] for unit in units], axis=1)
-        return float(xp.sum(weights @ cells)) * model.visible.n_units / len(units)
 
 
 class Monitor:
@@ -55,21 +34,32 @@ class Monitor:
     """
 
     def __init__(self, run: Run, patience: int, started: float) -> None:
-        self._data, self._patience, self._started = run.data, patience, started
+        self._patience = patience
+        self._started = started
         self.rows = run.data.head(_PROBE_ROWS)
-        self._validation = _Validation(run.held_out) if run.held_out else None
+        self._validation = run.validation
         self._records: list[dict[str, float]] = []
         self.latest: Report | None = None
         self._best: Report | None = None
-        self._best_score, self._n_worse = -math.inf, 0
+        self._best_score = -math.inf
+        self._n_worse = 0
 
     @property
     def has_stopped_early(self) -> bool:
         return self._n_worse >= self._patience
 
     @property
+    def has_finished(self) -> bool:
+        """Whether the call has taken all its steps."""
+        return self.latest is not None and self.latest.progress == 1
+
+    @property
+    def has_converged(self) -> bool:
+        return self.has_stopped_early or (self.latest is not None and self.latest.converged)
+
+    @property
     def _is_over(self) -> bool:
-        return self.has_stopped_early or (self.latest is not None and self.latest.progress == 1)
+        return self.has_stopped_early or self.has_finished
 
     @property
     def result(self) -> Report:
@@ -126,8 +116,9 @@ class Monitor:
         """Refuse a model that reconstructs its own training rows far worse than noise does."""
         model = self.result.state.average
         place, visible = model.place, model.visible
-        noise = visible.field(visible.neutral(place))
-        entropy = float(visible.log_normalizer(noise)[0] - inner(visible.neutral(place), noise))
+        neutral = visible.neutral(place)
+        log_normalizer = Independent.with_mean(visible, neutral).log_normalizer[0]
+        entropy = float(log_normalizer - inner(neutral, visible.field(neutral)))
         is_finite = bool(place.xp.all(place.xp.isfinite(model.theta)))
         if not (is_finite and self._records[-1]["reconstruction_score"] > -5 * entropy - 10):
             raise Diverged

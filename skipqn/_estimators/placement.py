@@ -1,6 +1,5 @@
 """Bring input to a fitted model a block at a time, and results back to where the input was."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, wraps
 from typing import Any, NamedTuple, TypeVar
@@ -15,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._arrays.functions import BLOCK_CELLS, blocks, where_rows
 from .._arrays.namespace import Array, DeviceMissing, Place, namespace, to_numpy
 from .._arrays.random import Random
+from .._arrays.sparse import dense
 from .._inference.analysis import Analysis
 from .._inference.clamping import PartialRows
 from .._model.layer import Layer
@@ -25,6 +25,7 @@ from .._tables.encoding import Encoding
 from .._tables.source import Source
 from .._tables.writing import as_table
 from . import attributes
+from .fitted_model import FittedModel
 from .limits import check_proper
 from .validation import SEEDS, check_argument, draw_seed
 
@@ -75,47 +76,39 @@ _cached_layer = lru_cache(16)(lambda types: attributes.hidden_layer(np.array(typ
 
 
 class PlacedModel(BaseEstimator):
-    """A fitted estimator's state, and the plumbing that its methods share.
-
-    Attributes
-    ----------
-    _memory : dict
-        Plain values from training: "hidden" (the chains), "hidden_bias", "hidden_types",
-        "field_spread", "n_rows", "n_steps", "rows_drawn", and "absent_share", which is
-        the share of missing cells if each row had a model of its own columns, and else 0.
-    """
+    """A fitted estimator's state, and the plumbing that its methods share."""
 
     components_: Array
     intercept_hidden_: Array
+    hidden_types_: np.ndarray
     device: str | None
     random_state: Any
-    _encoding: Encoding
-    _seed: int
+    _fitted: FittedModel
     _n_draws: int
-    _memory: dict[str, Any]
     _cache: dict[str, Analysis]
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_encoding" in self.__dict__
+        return "_fitted" in self.__dict__
+
+    @property
+    def _encoding(self) -> Encoding:
+        return self._fitted.encoding
 
     @property
     def _n_features_out(self) -> int:
         return self.components_.shape[0]
 
-    def _remembered(self, name: str) -> np.ndarray:
-        """Return what training recorded for each hidden unit. The user may have pruned them."""
-        biases, present = self._memory["hidden_bias"], to_numpy(self.intercept_hidden_)
-        # A unit that was kept, moved or copied is recognised by its bias.
-        if len(biases) == len(present) and (
-            (biases == present).all() or not np.isin(present, biases).all()
-        ):
-            return self._memory[name]
-        origin = np.abs(present[:, None] - biases).argmin(axis=1)
-        return self._memory[name][..., origin]
+    @property
+    def _hidden_types(self) -> np.ndarray:
+        return self._fitted.units.types_of(to_numpy(self.intercept_hidden_), self.hidden_types_)
 
     @property
     def _hidden(self) -> Layer:
-        return _cached_layer(tuple(self._remembered("hidden_types")))
+        return _cached_layer(tuple(self._hidden_types))
+
+    @property
+    def _hidden_states(self) -> np.ndarray:
+        return self._fitted.units.states_of(to_numpy(self.intercept_hidden_), self._hidden_types)
 
     def _model(self, place: Place) -> RBM:
         return attributes.model_of(self._encoding, self._hidden, self.__dict__, place)
@@ -129,13 +122,10 @@ class PlacedModel(BaseEstimator):
             and known.model.theta.shape == model.theta.shape
         )
         if known is None or not is_same or not bool(place.xp.all(known.model.theta == model.theta)):
-            effort = _LOG_Z_SHARE * self._memory.get("rows_drawn", math.inf)
+            fitted = self._fitted
+            effort = _LOG_Z_SHARE * fitted.rows_drawn
             known = self._cache["analysis"] = Analysis(
-                check_proper(model),
-                self._remembered("hidden"),
-                self._seed,
-                effort,
-                self._memory.get("absent_share", 0.0),
+                check_proper(model), self._hidden_states, fitted.seed, effort, fitted.absent_share
             )
         return known
 
@@ -149,7 +139,7 @@ class PlacedModel(BaseEstimator):
         if random_state is not None or self.random_state is None:
             return Random(place, draw_seed(random_state), 2)
         self._n_draws += 1
-        return Random(place, self._seed, 2, self._n_draws)
+        return Random(place, self._fitted.seed, 2, self._n_draws)
 
     def _read(self, X: Any, method: str) -> Input:
         if not self.__sklearn_is_fitted__():  # the full check takes as long as one row's product
@@ -181,7 +171,7 @@ class PlacedModel(BaseEstimator):
     def _blocks(
         self, X: Array, place: Place, *, smooth: bool = False, keeps_sparse: bool = True
     ) -> Iterator[tuple[slice, EncodedRows]]:
-        width = self._encoding.layer.size
+        width = self._encoding.layer.full_size
         if keeps_sparse and sparse.issparse(X) and self._encoding.keeps_zeros and place.xp is np:
             width = width if np.isnan(X.data).any() else X.nnz // X.shape[0]
         cells = BLOCK_CELLS * (64 if place.is_accelerator else 2)
@@ -205,6 +195,12 @@ class PlacedModel(BaseEstimator):
         asked, layout = asked or get_config()["transform_output"], self._encoding.layout
         own = layout.library if layout and self._encoding.gives_frames else None
         return as_table(self._encoding, numbers, output, own if asked == "default" else asked)
+
+
+def row_means(analysis: Analysis, rows: EncodedRows) -> Array:
+    """Return the rows in the layout of means, with each missing unit at its conditional mean."""
+    complete = analysis.model.visible.unpacked(dense(rows.v))
+    return where_incomplete(rows, complete, lambda r: analysis.conditionals.means(r)[0])
 
 
 def where_incomplete(

@@ -10,8 +10,9 @@ from .._arrays.namespace import Place, to_numpy
 from .._tables.encoding import Encoding
 from .._tables.saved import from_plain, to_plain
 from . import attributes
+from .fitted_model import FittedModel, HiddenUnits, Shape
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def to_saved(state: dict[str, Any]) -> dict[str, Any]:
@@ -19,57 +20,89 @@ def to_saved(state: dict[str, Any]) -> dict[str, Any]:
     saved = {
         name: to_numpy(x) if name.endswith("_") and array_api_compat.is_array_api_obj(x) else x
         for name, x in state.items()
+        if name not in ("_cache", "_stream")
     }
-    if stream := state.get("_stream"):
-        saved["_memory"] = state["_memory"] | {"weight_scale": tuple(stream.scale)}
-    if "_encoding" in saved:
-        saved |= {"_encoding": to_plain(state["_encoding"]), "_cache": {}, "_stream": None}
+    if fitted := state.get("_fitted"):
+        saved["_fitted"] = vars(fitted) | {
+            "encoding": to_plain(fitted.encoding),
+            "units": fitted.units._asdict(),
+            "shape": fitted.shape._asdict(),
+        }
     return saved | {"_format_version": FORMAT_VERSION}
 
 
 def from_saved(saved: dict[str, Any], estimator_class: type) -> dict[str, Any]:
     state = dict(saved)
-    state.setdefault("missing", "marginalize")  # formats 1 and 2 had no such parameter
     if (version := state.pop("_format_version")) > FORMAT_VERSION:
         raise ValueError(
             f"This model was saved in format {version}, and this release of skipqn reads formats "
             f"up to {FORMAT_VERSION}. Upgrade skipqn."
         )
-    if version == 1:
-        return _from_format_1(state, estimator_class)
-    if "_encoding" in state:
-        state["_encoding"] = from_plain(state["_encoding"], version)
-    return state
-
-
-def _from_format_1(state: dict[str, Any], estimator_class: type) -> dict[str, Any]:
-    added: dict[str, Any] = {"hidden": "binary", "feature_temperature": 1.0}
-    if "persistent" in inspect.signature(estimator_class).parameters:
-        added["persistent"] = False  # format 1's IPRBM had no such parameter, and no such chains
-    state = added | state
-    if "_encoder" not in state:
+    if version < 3:
+        state = _added_parameters(estimator_class) | state
+    if "components_" not in state:
         return state
-    del state["_log_z_cache"]
-    encoding, old = from_plain(state.pop("_encoder"), 1), state["_memory"]
-    memory: dict[str, Any] = {
-        key: old[key] for key in ("hidden", "n_rows", "n_steps", "rows_drawn")
-    } | {
-        "hidden_bias": np.array(state["intercept_hidden_"]),
-        "hidden_types": np.full(old["hidden"].shape[1], "binary", object),
-        "field_spread": _field_spread_of_format_1(old["spread"]["variance"], encoding, state),
-        "visible": str(encoding.types[0]),
-        "was_stopped": False,
-        "asked": (old["hidden"].shape[1], "binary"),
-    }
-    if len(memory["hidden_bias"]) != len(memory["hidden_types"]):  # units were pruned or copied
-        kept = np.arange(len(memory["hidden_bias"])) % len(memory["hidden_types"])
-        memory |= {"hidden": old["hidden"][:, kept], "hidden_types": memory["hidden_types"][kept]}
-    described = attributes.descriptions(encoding) | {"converged_": False}
-    return (
-        described
-        | state
-        | {"_encoding": encoding, "_memory": memory, "_cache": {}, "_stream": None}
+    if version == 1:
+        _migrate_format_1(state)
+    elif version == 2:
+        _migrate_format_2(state)
+    else:
+        plain = state["_fitted"]
+        built = {
+            "encoding": from_plain(plain["encoding"], version),
+            "units": HiddenUnits(**plain["units"]),
+            "shape": Shape(**plain["shape"]),
+        }
+        state["_fitted"] = FittedModel(**plain | built)
+    return state | {"_cache": {}, "_stream": None}
+
+
+def _added_parameters(estimator_class: type) -> dict[str, Any]:
+    """Return the parameters that older formats may lack, with the values that they behaved by."""
+    added = {"hidden": "binary", "feature_temperature": 1.0, "missing": "marginalize"}
+    has_choice = "persistent" in inspect.signature(estimator_class).parameters
+    return added | ({"persistent": False} if has_choice else {})
+
+
+def _migrate_format_2(state: dict[str, Any]) -> None:
+    memory = state.pop("_memory")
+    n_components, hidden = memory["asked"]
+    state["hidden_types_"] = types = np.array(memory["hidden_types"])
+    units = HiddenUnits(types.copy(), memory["hidden_bias"], memory["hidden"])
+    if len(biases := np.asarray(state["intercept_hidden_"])) != len(types):
+        # Format 2 gave a pruned layer's units the types of those with the nearest biases.
+        state["hidden_types_"] = types[np.abs(biases[:, None] - units.biases).argmin(axis=1)]
+    state["_fitted"] = FittedModel(
+        from_plain(state.pop("_encoding"), 2),
+        units,
+        state.pop("_seed"),
+        Shape(memory["visible"], hidden, n_components),
+        field_spread=memory["field_spread"],
+        absent_share=memory.get("absent_share", 0.0),
+        n_rows=memory["n_rows"],
+        n_steps=memory["n_steps"],
+        rows_drawn=memory["rows_drawn"],
+        weight_scale=memory.get("weight_scale"),
     )
+
+
+def _migrate_format_1(state: dict[str, Any]) -> None:
+    del state["_log_z_cache"]
+    memory, encoding = state.pop("_memory"), from_plain(state.pop("_encoder"), 1)
+    biases, n_trained = np.array(state["intercept_hidden_"]), memory["hidden"].shape[1]
+    states = memory["hidden"][:, np.arange(len(biases)) % n_trained]  # units may have been pruned
+    state["hidden_types_"] = attributes.hidden_types("binary", len(biases))
+    state["_fitted"] = FittedModel(
+        encoding,
+        HiddenUnits(state["hidden_types_"].copy(), biases, states),
+        state.pop("_seed"),
+        Shape(str(encoding.types[0]), "binary", n_trained),
+        field_spread=_field_spread_of_format_1(memory["spread"]["variance"], encoding, state),
+        n_rows=memory["n_rows"],
+        n_steps=memory["n_steps"],
+        rows_drawn=memory["rows_drawn"],
+    )
+    state.update(attributes.descriptions(encoding) | {"converged_": False} | state)
 
 
 def _field_spread_of_format_1(variance: float, encoding: Encoding, state: dict[str, Any]) -> float:

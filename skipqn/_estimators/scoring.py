@@ -14,7 +14,7 @@ from .._inference import scores
 from .._inference.analysis import Analysis
 from .._inference.partition import LogPartition
 from .._tables.encoder import EncodedRows
-from .placement import PlacedModel, on_its_device, where_incomplete
+from .placement import PlacedModel, on_its_device, row_means, where_incomplete
 from .validation import POSITIVE, check_argument, check_weights
 
 
@@ -92,7 +92,7 @@ class ScoringMethods(PlacedModel):
         analysis = self._analysis(self._workplace(output))
         model = analysis.model
         for where, rows in self._blocks(X, model.place, keeps_sparse=False):
-            v = where_incomplete(rows, dense(rows.v), lambda r: analysis.conditionals.means(r)[0])
+            v = row_means(analysis, rows)
             cells, conditionals = scores.cell_scores(model, v, range(model.visible.n_units))
             cells = cells if rows.missing is None else cells * (1 - rows.missing)
             yield (

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays.namespace import Array, Place, to_numpy
-from .._arrays.random import Random
+from .._arrays.namespace import Array, Place
 from .._inference.sampler import Chains
 from .._model.rbm import RBM
 from .._tables.binary import BinaryEncoder
@@ -21,20 +20,19 @@ from .._tables.encoding import Encoding, checked_extent
 from .._tables.profile import IMAGE_COLUMNS, weighted_blocks
 from .._tables.reservoir import Reservoir, WeightScale
 from .._tables.source import Source, take_columns
-from .._training.course import Report
+from .._training.control.course import Report
+from .._training.control.mixing import with_tuned_chains
+from .._training.control.schedule import Batches, stream_pace
 from .._training.dataset import Dataset
 from .._training.loop import Loop
-from .._training.prior import Prior
-from .._training.problem import Problem
-from .._training.schedule import Batches, stream_pace
+from .._training.objectives.objective import Objective
+from .._training.objectives.prior import Prior
 from .._training.state import TrainingState, first_model
 from .._training.summary import Summary
-from .._training.tuning import with_tuned_chains
-from . import attributes, preparation
 from .mixture import Mixture
+from .preparation import Call, Previous, Run
 from .replay import Replay, with_real_spacing
 from .transfer import transferred
-from .validation import draw_seed
 
 _OWN_SAMPLES, _OWN_SAMPLE_CELLS = 4096, 2**22
 # A model's own samples teach it nothing but noise, which adds up each time that it is frozen
@@ -70,6 +68,8 @@ class Stream:
         All weights here are counts of rows on this scale.
     is_edited : bool
         Whether the user has changed the weights, so that they must not start afresh.
+    is_stale : bool
+        Whether that has happened since `state` was made.
     loop : Loop or None
         The last call's, unless the encoding or the model has changed since.
     """
@@ -84,11 +84,15 @@ class Stream:
     repeats: float
     scale: WeightScale
     is_edited: bool = False
+    is_stale: bool = False
     loop: Loop | None = None
 
     @property
     def total(self) -> float:
         return self.reservoir.total + (self.replay.weight if self.replay else 0.0)
+
+    def edited(self) -> "Stream":
+        return replace(self, is_edited=True, is_stale=True)
 
     def on_scale(self, scale: WeightScale) -> "Stream":
         factor, replay = self.scale.factor_to(scale), self.replay
@@ -121,66 +125,45 @@ class _Plan(NamedTuple):
 class Chunk:
     """One call of `partial_fit`. After its steps, `stream` is the state for the next call."""
 
-    def __init__(
-        self, estimator: Any, X: Any, source: Source, weights: np.ndarray, started: float
-    ) -> None:
-        resumes = estimator.__sklearn_is_fitted__()
-        self._estimator, self._X, self._source = estimator, X, source
-        types = preparation.hidden_types_for(estimator, source, resumes=resumes)
-        self._hidden, self._place = (
-            attributes.hidden_layer(types),
-            preparation.workplace(estimator, source),
-        )
-        seed = estimator._seed if resumes else draw_seed(estimator.random_state)
-        self._random = Random(self._place, seed, 1, estimator._memory["n_steps"] if resumes else 0)
-        past = self._resumed() if resumes else None
-        self._scale = (past.scale if past else WeightScale()).added(weights)
-        self._weights = self._scale.counts(weights)
+    def __init__(self, call: Call, open_stream: Stream | None) -> None:
+        self._call = call
+        self._training = call.settings.training
+        self._source = call.source
+        self._random = call.random(call.place)
+        past = self._resumed(call.previous, open_stream) if call.previous else None
+        self._scale = (past.scale if past else WeightScale()).added(call.weights)
+        self._weights = self._scale.counts(call.weights)
         stream = self._with_chunk(past and past.on_scale(self._scale))
         # A model that has started afresh repeats the earlier draws.
         n_repeated = int(past.state.rows_drawn - stream.state.rows_drawn) if past else 0
         self.stream, plan = self._planned(stream, n_repeated)
-        output, fitted = source.place, Place.of(estimator.components_) if resumes else source.place
+        output = call.source.place
+        fitted = call.previous.place if call.previous else output
         output = output.single if fitted.dtype == fitted.xp.float32 else output.double
-        self.run = preparation.Run(
-            self._steps(plan), plan.data, None, self.stream.encoding, types, seed, output
-        )
+        self.run = Run(self._steps(plan), plan.data, None, self.stream.encoding, output)
 
-    def _resumed(self) -> Stream:
+    def _resumed(self, previous: Previous, stream: Stream | None) -> Stream:
         """Return the stream so far. If there is none, the fitted model stands for its rows."""
-        estimator, place, random = self._estimator, self._place, self._random
-        stream, memory, model = (
-            estimator.__dict__.get("_stream"),
-            estimator._memory,
-            estimator._model(place),
-        )
-        if (
-            stream is not None
-            and stream.state.model.place == place
-            and _is_unedited(estimator, stream)
-        ):
+        place, fitted = self._call.place, previous.fitted
+        is_here = stream is not None and stream.state.model.place == place
+        if stream and is_here and not stream.is_stale:
             return stream
-        prior = Prior(estimator.alpha_, estimator.l1_ratio_, memory["n_rows"])
-        state = TrainingState.start(
-            model, prior, place.array(estimator._remembered("hidden")), random
-        )
-        state = replace(state, n_steps=memory["n_steps"], rows_drawn=memory["rows_drawn"])
-        if stream is not None and stream.state.model.place == place:
-            return replace(stream, state=state, is_edited=True, loop=None)
-        replay = Replay(model, state.chains, memory["n_rows"], memory.get("absent_share", 0.0))
-        misfits = np.zeros(estimator._encoding.n_columns)
-        unweighted = 1.0, replay.weight, replay.weight
-        scale = stream.scale if stream else WeightScale(*memory.get("weight_scale", unweighted))
+        model, h = previous.model(place), place.array(previous.hidden_states)
+        state = TrainingState.start(model, previous.prior, h, self._random)
+        state = state._replace(n_steps=fitted.n_steps, rows_drawn=fitted.rows_drawn)
+        if stream and is_here:
+            return replace(stream, state=state, is_stale=False, loop=None)
+        unweighted = 1.0, fitted.n_rows, fitted.n_rows
         return Stream(
-            estimator._encoding,
+            fitted.encoding,
             state,
-            None,
-            Reservoir(),
-            replay,
-            replay.weight,
-            misfits,
-            math.nan,
-            scale,
+            summary=None,
+            reservoir=Reservoir(),
+            replay=Replay(model, state.chains, fitted.n_rows, fitted.absent_share),
+            reviewed=fitted.n_rows,
+            misfits=np.zeros(fitted.encoding.n_columns),
+            repeats=math.nan,
+            scale=WeightScale(*fitted.weight_scale or unweighted),
         )
 
     def _with_chunk(self, stream: Stream | None) -> Stream:
@@ -204,22 +187,28 @@ class Chunk:
                 part = take_columns(block, encoder.columns)
                 if type(encoder) is BinaryEncoder and stream.total >= _SETTLED:
                     self._refuse_another_scale(encoder, part, extent, stream)
-                if not isinstance(encoder, BinaryEncoder) or self._estimator.feature_range is None:
+                if (
+                    not isinstance(encoder, BinaryEncoder)
+                    or self._call.settings.feature_range is None
+                ):
                     counts[encoder.columns] += encoder.misfits(part) * weights.mean()
         return counts
 
     def _refuse_another_scale(
         self, encoder: BinaryEncoder, X: Array, extent: Extent, stream: Stream
     ) -> None:
-        is_chosen = self._estimator.visible == "binary" or len(encoder.columns) >= IMAGE_COLUMNS
+        is_chosen = (
+            self._call.settings.shape.visible == "binary" or len(encoder.columns) >= IMAGE_COLUMNS
+        )
         has_varied = stream.summary is None or stream.summary.variance > 0
-        is_learned = is_chosen and has_varied and self._estimator.feature_range is None
+        is_learned = is_chosen and has_varied and self._call.settings.feature_range is None
         if is_learned and encoder.is_other_scale(encoder.scaled(X, Place().double)):
             raise ValueError(encoder.scale_message(extent))
 
     def _reviewed(self, stream: Stream | None, reservoir: Reservoir) -> Stream:
         """Fit the encoding and the prior to all rows so far, and carry the model over."""
-        estimator, random, (source, weights) = self._estimator, self._random, reservoir.everything()
+        call, random = self._call, self._random
+        source, weights = reservoir.everything()
         old, replay = (stream.encoding, stream.replay) if stream else (None, None)
         real, is_edited = source, stream is not None and stream.is_edited
         if old and replay:
@@ -227,26 +216,24 @@ class Chunk:
             size = int(min(size, max(1, replay.weight)))
             source = Source.concat([old.source_of(replay.numbers(old, size, random)[1]), source])
             weights = np.r_[np.full(size, replay.weight / size), weights]
-        encoding = preparation.encoding_for(estimator, self._X, source, weights, old)
+        encoding = call.learn_encoding(source, weights, old)
         encoding = with_real_spacing(encoding, old, real) if old and replay else encoding
-        data = preparation.dataset(encoding, encoding.read(source), weights, self._place)
-        problem = self._problem(data, Summary.of(data))
+        data = call.dataset(encoding, encoding.read(source), weights)
+        objective = self._objective(data, Summary.of(data))
         # Rows that were dropped or replayed make the others heavy, but were observed all the same.
         is_sample = reservoir.has_dropped_rows or replay is not None
         repeats = (
             (stream.repeats if stream else 1.0) if is_sample else data.total / data.effective_size
         )
         if stream is None or (stream.state.n_steps <= _YOUNG_STEPS and not (replay or is_edited)):
-            state = preparation.first_state(
-                estimator, problem, encoding, self._hidden, random, resumes=False
-            )
+            state = self._training.first_state(objective, random)
         else:
-            state, replay = self._carried_over(stream, encoding, problem)
+            state, replay = self._carried_over(stream, encoding, objective)
         zeros = np.zeros(encoding.n_columns)
         return Stream(
             encoding,
             state,
-            problem.summary,
+            objective.summary,
             reservoir,
             replay,
             data.total,
@@ -257,16 +244,16 @@ class Chunk:
         )
 
     def _carried_over(
-        self, stream: Stream, encoding: Encoding, problem: Problem
+        self, stream: Stream, encoding: Encoding, objective: Objective
     ) -> tuple[TrainingState, Replay | None]:
         state, replay, random = stream.state, stream.replay, self._random
         if encoding.is_like(stream.encoding):
             return state, replay
 
         def carry(model: RBM, chains: Chains) -> tuple[RBM, Chains]:
-            fresh = first_model(encoding.layer, model.hidden, problem.summary, None, random)
+            fresh = first_model(encoding.layer, model.hidden, objective.summary, None, random)
             model = transferred(
-                stream.encoding, model.at(Place().double), encoding, fresh, problem.data
+                stream.encoding, model.at(Place().double), encoding, fresh, objective.data
             )
             return model, Chains.from_hidden(model, chains.h, random)
 
@@ -274,70 +261,54 @@ class Chunk:
         replay = replay and Replay(
             *carry(replay.model, replay.chains), replay.weight, replay.absent_share, replay.travel
         )
-        return replace(
-            state, model=model, average=model, chains=chains, moments=None, last=None
-        ), replay
+        state = state._replace(model=model, average=model, chains=chains, moments=None, last=None)
+        return state, replay
 
-    def _problem(self, data: Dataset, summary: Summary) -> Problem:
-        estimator = self._estimator
-        enumeration = preparation.requested_enumeration(estimator, data.visible, self._hidden)
-        enumeration = enumeration or preparation.cheap_enumeration(
-            estimator, data, self._hidden, 128
-        )
-        trainer = preparation.trainer_for(estimator, data.visible)
-        return preparation.new_problem(trainer, data, summary, enumeration)
+    def _objective(self, data: Dataset, summary: Summary) -> Objective:
+        return self._training.batch_objective(data, summary, self._call.hidden, n_rows=128)
 
     def _planned(self, stream: Stream, n_repeated: int) -> tuple[Stream, _Plan]:
         """Draw this call's rows, and plan its steps."""
-        estimator, random, state = self._estimator, self._random, stream.state
+        random, state = self._random, stream.state
         parts = stream.encoding, self._source, self._weights, stream.reservoir, stream.replay
         mixture = Mixture.of(*parts, random)
         n_draws = n_repeated + mixture.n_draws
-        width = max(stream.encoding.layer.size, self._hidden.size)
-        batches = Batches.for_stream(width, estimator.batch_size, n_draws)
+        width = max(stream.encoding.layer.size, self._call.hidden.size)
+        batches = Batches.for_stream(width, self._training.batch_size, n_draws)
         n_steps = max(1, round(n_draws / batches.size(state.n_steps)))
         caution = mixture.real_share**_REAL_SHARE_POWER
-        caution *= _PACE if estimator._trainer().is_second_order else 1.0
+        caution *= _PACE if self._training.solver.is_second_order else 1.0
         paces = [float(caution * stream_pace(state.n_steps + i)) for i in range(n_steps)]
         numbers, weights, replay = mixture.draw(
             n_draws, sum(paces), stream.scale.usual_count, random
         )
         if mixture.is_novel:
-            first = max(state.fresh_from, state.n_steps - _REMEMBERED * n_steps)
-            state = replace(state, fresh_from=first)
+            first = max(state.averaged_from, state.n_steps - _REMEMBERED * n_steps)
+            state = state._replace(averaged_from=first)
         tunes_chains = state.n_steps > _YOUNG_STEPS and (mixture.is_novel or stream.loop is None)
-        data = preparation.dataset(stream.encoding, numbers, weights, self._place)
+        data = self._call.dataset(stream.encoding, numbers, weights)
         plan = _Plan(data, batches, min(n_draws // n_steps, batches.last), paces, tunes_chains)
         return replace(stream, state=state, replay=replay), plan
 
+    def _prior(self, stream: Stream, objective: Objective) -> Prior:
+        training, prior = self._training, stream.state.prior
+        if not math.isnan(stream.repeats):
+            return training.prior(objective, stream.total, stream.repeats)
+        # What `fit` measured stays, unless the user has since set another value.
+        alpha = prior.alpha if training.alpha is None else training.alpha
+        l1_ratio = prior.l1_ratio if training.l1_ratio is None else training.l1_ratio
+        return Prior(float(alpha), float(l1_ratio), stream.total)
+
     def _steps(self, plan: _Plan) -> Iterator[Report]:
-        stream, estimator, data = self.stream, self._estimator, plan.data
-        summary = stream.summary or Summary.of(data)
-        problem, prior = (
-            self._problem(data, summary),
-            replace(stream.state.prior, n_rows=stream.total),
-        )
-        if not math.isnan(stream.repeats):  # else `fit` measured α, and it stays
-            prior = preparation.prior_for(
-                estimator, problem, stream.total, stream.repeats, self._hidden.size
-            )
-        elif estimator.alpha != "auto":
-            prior = replace(prior, alpha=float(estimator.alpha))
-        loop = Loop(problem, self._random, stream.loop)
-        state = replace(stream.state, prior=prior)
-        state = with_tuned_chains(problem, state, self._random) if plan.tunes_chains else state
+        stream = self.stream
+        summary = stream.summary or Summary.of(plan.data)
+        objective = self._objective(plan.data, summary)
+        loop = Loop(objective, self._training.solver, self._random, stream.loop)
+        state = stream.state._replace(prior=self._prior(stream, objective))
+        state = with_tuned_chains(loop, state) if plan.tunes_chains else state
         for step, pace in enumerate(plan.paces, 1):
             state = loop.step(state, plan.size, plan.batches.size(state.n_steps), pace)
             if stream.replay and stream.replay.travel < _AVERAGED_TRAVEL:
-                state = replace(state, average=state.model)
+                state = state._replace(average=state.model)
             self.stream = replace(stream, state=state, summary=summary, loop=loop)
             yield Report(state, step * plan.size, plan.size, step / len(plan.paces))
-
-
-def _is_unedited(estimator: Any, stream: Stream) -> bool:
-    """Whether the public attributes are still what the stream's last step made them."""
-    average = stream.state.average.at(Place.of(estimator.components_))
-    return all(
-        np.array_equal(to_numpy(x), to_numpy(getattr(estimator, name)), equal_nan=True)
-        for name, x in attributes.public_weights(stream.encoding, average).items()
-    )

@@ -64,11 +64,7 @@ def transferred(old: Encoding, model: RBM, new: Encoding, fresh: RBM, data: Data
     model = attributes.model_of(new, model.hidden, after, _HOST)
     is_changed |= _group_sizes(old) != _group_sizes(new)
     is_unit_changed = np.bincount(new.unit_of_column, is_changed) > 0
-    model = (
-        _with_matched_biases(model, fresh.at(_HOST), is_unit_changed, data)
-        if is_changed.any()
-        else model
-    )
+    model = _with_matched_biases(model, is_unit_changed, data) if is_changed.any() else model
     return model.moved(0 * model.theta).at(fresh.place)
 
 
@@ -131,27 +127,32 @@ def _shown_features(encoding: Encoding, numbers: np.ndarray) -> np.ndarray:
     return features
 
 
-def _with_matched_biases(model: RBM, fresh: RBM, is_changed: np.ndarray, data: Dataset) -> RBM:
+def _with_matched_biases(model: RBM, is_changed: np.ndarray, data: Dataset) -> RBM:
     """Set some units' biases so that their mean, given the rows' hidden states, is the rows'."""
     visible, part = model.visible, data.head(_MATCHING_ROWS)
-    v, weights = _HOST.array(part.v), to_numpy(part.weights)
-    seen = (
-        np.ones(v.shape)
-        if part.missing is None
-        else 1 - visible.per_entry(_HOST.array(part.missing))
-    )
-    shares, neutral = weights[:, None] * seen, visible.neutral(_HOST) / (data.effective_size + 1)
+    n, weights = visible.n_features, to_numpy(part.weights)
+    rows = visible.unpacked(_HOST.array(part.v))
+    seen = np.ones(rows.shape)
+    if part.missing is not None:
+        seen -= visible.per_mean(_HOST.array(part.missing))
+    shares = weights[:, None] * seen
+    pseudo_share = 1 / (data.effective_size + 1)
 
-    def field_of(x: np.ndarray) -> np.ndarray:
-        total = shares.sum(axis=0) + 1 / (data.effective_size + 1)
-        return visible.field(((shares * x).sum(axis=0) + neutral) / total)[0]
+    def mean_of(x: np.ndarray) -> np.ndarray:
+        total = (shares * x).sum(axis=0) + pseudo_share * visible.neutral(_HOST)
+        return total / (shares.sum(axis=0) + pseudo_share)
 
-    wanted = field_of(v)
-    usual = visible.mean(wanted[None, :])
-    h = model.hidden.draw(model.hidden_field(np.where(seen > 0, v, usual)), Random(_HOST, 0))
-    inputs, is_free = model.visible_field(h) - model.visible_bias, is_changed[visible.unit_of_entry]
-    bias = np.where(is_free, wanted - weights @ inputs, model.visible_bias)
+    def with_biases(biases: np.ndarray) -> RBM:
+        proper = np.r_[biases[:n], visible.constrain(biases[n:])]
+        return RBM.from_parts(visible, model.hidden, model.weights, proper, model.hidden_bias)
+
+    usual = mean_of(rows)
+    wanted = visible.field(usual)[0]
+    h = model.hidden.draw(model.hidden_field(np.where(seen > 0, rows, usual)), Random(_HOST, 0))
+    usual_input = np.r_[model.weights @ (weights @ h), np.zeros(visible.n_own)]
+    is_free = is_changed[visible.unit_of_mean]
+    model = with_biases(np.where(is_free, wanted - usual_input, model.visible_bias))
     for _ in range(_MATCHING_ROUNDS):
-        step = wanted - field_of(visible.mean(inputs + visible.constrain(bias)))
-        bias = visible.constrain(bias + is_free * (0.8 * step).clip(-3, 3))
-    return RBM.from_parts(visible, model.hidden, model.coefficients, bias, model.hidden_bias)
+        step = wanted - visible.field(mean_of(model.visible_mean(h)))[0]
+        model = with_biases(model.visible_bias + is_free * (0.8 * step).clip(-3, 3))
+    return model

@@ -122,7 +122,7 @@ class Analysis:
     def hidden_states(self) -> Array:
         """Return a large sample of hidden states, always the same."""
         model, random = self.model.at(self.model.place.single), self._random(4)
-        size = _BANK_CELLS // (model.visible.size + model.hidden.size)
+        size = _BANK_CELLS // (model.visible.full_size + model.hidden.size)
         size = min(_MAX_BANK, max(_MIN_BANK, size))
         if self.enumeration.is_feasible:
             index = random.systematic(softmax(self._log_table), size)

@@ -1,9 +1,8 @@
 """Annealed importance sampling (AIS) between a simple distribution and the model."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Protocol
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
@@ -11,42 +10,31 @@ from scipy.special import expit, log_expit
 from scipy.special import logsumexp as host_logsumexp
 
 from .._arrays.functions import as_type_of
-from .._arrays.namespace import Array, namespace, to_numpy
+from .._arrays.namespace import Array, to_numpy
 from .._arrays.random import Random
-from .._model.layer import Layer
+from .._model.independent import Independent
 from .._model.rbm import RBM
 from .sampler import Chains, Sampler
 
 
-class Base(Protocol):
+class Base(NamedTuple):
     """The normalised distribution of the visible layer from which each chain starts.
 
     Attributes
     ----------
-    field : array of shape (n_chains, visible.size)
-        Of the independent units that the chain starts with.
+    start : Independent
+        With a row for each chain.
+    locate : callable
+        Takes the chains' states. Returns their log-probabilities and, if the base is a mixture of
+        which `start` has a component for each chain, log p(that component | state).
     """
 
-    @property
-    def field(self) -> Array: ...
+    start: Independent
+    locate: Callable[[Array], tuple[Array, Array | None]]
 
-    def locate(self, v: Array) -> tuple[Array, Array | None]:
-        """Return log p(v), and for a mixture log p(the chain's component | v)."""
-
-
-@dataclass(frozen=True, eq=False)
-class Independent:
-    """Independent visible units, with a field for each chain."""
-
-    visible: Layer
-    field: Array
-
-    @cached_property
-    def _log_normalizer(self) -> Array:
-        return self.visible.log_normalizer(self.field)
-
-    def locate(self, v: Array) -> tuple[Array, None]:
-        return namespace(v).vecdot(v, self.field) - self._log_normalizer, None
+    @classmethod
+    def of(cls, start: Independent) -> "Base":
+        return cls(start, lambda v: (start.log_p(v), None))
 
 
 def path(n_steps: int) -> np.ndarray:
@@ -76,14 +64,15 @@ def anneal(
         whole = model.hidden_field(v)
         field = new * whole
         change = hidden.log_normalizer(field) - hidden.log_normalizer(old * whole)
-        change += (new - old) * (v @ model.visible_bias - log_base)
+        change += (new - old) * (model.visible_term(v) - log_base)
         log_weights += as_type_of(change, log_weights)
         h = hidden.draw(field, random)  # the weights sum h out, so it needs a fresh draw
-        field = model.visible_field(h)
-        field -= base.field
-        field *= new
-        field += base.field
-        moved = sampler.move_visible(model, Chains(v, h), field, random, new).v
+        field = _between(base.start.field, model.visible_field(h), new)
+        tempered = model
+        if model.visible.n_own:
+            own = _between(base.start.layer.own, model.visible.own, new)
+            tempered = model.given(model.visible.with_own(own), model.hidden_bias)
+        moved = sampler.move_visible(tempered, Chains(v, h), field, random, new).v
         moved_base, moved_part = base.locate(moved)
         if log_part is None:
             v, log_base = moved, moved_base
@@ -93,6 +82,13 @@ def anneal(
         log_base = xp.where(accepted, moved_base, log_base)
         log_part = xp.where(accepted, moved_part, log_part)
     return Chains(v, hidden.draw(model.hidden_field(v), random)), to_numpy(log_weights)
+
+
+def _between(start: Array, end: Array, beta: float) -> Array:
+    x = end - start
+    x *= beta
+    x += start
+    return x
 
 
 def log_mean(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

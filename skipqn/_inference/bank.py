@@ -46,15 +46,16 @@ class Bank:
         if rows.ruled_out is None:
             return []
         visible, place, parts = self.model.visible, self.model.place, []
-        for unit in np.unique(visible.unit_of_entry[to_numpy(rows.ruled_out).any(axis=0)]):
-            allowed = place.array(visible.unit_of_entry == unit) * (1 - rows.ruled_out)
-            parts.append((allowed, at_least(allowed @ self._means.T, 1e-30)))
+        for unit in np.unique(visible.unit_of_feature[to_numpy(rows.ruled_out).any(axis=0)]):
+            allowed = place.array(visible.unit_of_feature == unit) * (1 - rows.ruled_out)
+            parts.append((allowed, at_least(allowed @ visible.features(self._means).T, 1e-30)))
         return parts
 
     def log_joint(self, rows: PartialRows) -> Array:
         """Return each state's term of p(observed cells), of shape (n_rows, n_states).
 
-        If the bank is not a sample, the terms are of p(observed cells) Z.
+        If the bank is not a sample, the terms are of p(observed cells) Z. They leave out the
+        observed cells' own biases, which are the same for every state.
         """
         fields, normalizers, log_prior = self._factors
         log_p = fields.times(rows.observed(self.model.visible), log_prior)
@@ -69,8 +70,11 @@ class Bank:
         return Factor(self.h).times(chosen)
 
     def weigh(self, rows: PartialRows) -> "Weighed":
-        log_p = self.log_joint(rows)
-        return Weighed(self, rows, softmax(log_p), logsumexp(log_p))
+        log_p, visible = self.log_joint(rows), self.model.visible
+        log_mass = logsumexp(log_p)
+        if visible.n_own:
+            log_mass += visible.own_terms(rows.observed(visible)[:, visible.n_features :])
+        return Weighed(self, rows, softmax(log_p), log_mass)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +85,7 @@ class Weighed:
     ----------
     p : array of shape (n_rows, n_states)
     log_mass : array of shape (n_rows,)
-        The logarithm of the sum of `Bank.log_joint`'s terms.
+        log p(observed cells), plus log Z unless the bank is a sample.
     """
 
     bank: Bank
@@ -97,10 +101,14 @@ class Weighed:
         """Return the mean of each layer."""
         bank, xp = self.bank, namespace(self.p)
         v = self.p @ bank._means
-        for allowed, mass in bank._restricted(self.rows):
-            v = xp.where(allowed > 0, (self.p / mass) @ bank._means, v)
-        v = v if self.rows.ruled_out is None else v * (1 - self.rows.ruled_out)
-        return self.rows.filled(bank.model.visible, v), self.p @ bank.h
+        visible = bank.model.visible
+        if self.rows.ruled_out is not None:
+            x = visible.features(v)
+            for allowed, mass in bank._restricted(self.rows):
+                x = xp.where(allowed > 0, (self.p / mass) @ visible.features(bank._means), x)
+            x = x * (1 - self.rows.ruled_out)
+            v = xp.concat([x, v[:, visible.n_features :]], axis=1) if visible.n_own else x
+        return self.rows.filled_means(visible, v), self.p @ bank.h
 
     def states(self, points: Array) -> Array:
         """Return the states at these points in (0, 1] of each row's cumulative distribution.

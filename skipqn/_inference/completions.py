@@ -40,22 +40,20 @@ class Completions:
         place, visible = model.place, model.visible
         assert visible.counts is not None
         counts = np.where(to_numpy(rows.missing) > 0, visible.counts, 1).astype(np.int32)
-        strides, ways = (
-            np.cumprod(counts, axis=1, dtype=np.int32),
-            np.arange(n_ways, dtype=np.int32),
-        )
+        # The ways are numbered in a mixed radix, with a digit for each missing unit.
+        strides = np.cumprod(counts, axis=1, dtype=np.int32)
+        ways = np.arange(n_ways, dtype=np.int32)
         row, unit = np.nonzero(counts > 1)
+        digits = ways % strides[row, unit, None] // (strides // counts)[row, unit, None]
         codes = np.zeros((len(rows), n_ways, visible.n_units), np.float32)
-        codes[row, :, unit] = (
-            ways % strides[row, unit, None] // (strides // counts)[row, unit, None]
-        )
+        codes[row, :, unit] = digits
         rows = rows.repeat(n_ways)
         states = visible.statistic(place.array(codes.reshape(-1, visible.n_units)))
         v = rows.filled(visible, states)
         field = model.hidden_field(v)
         log_p = model.log_visible(v, field) - 1e30 * place.array((ways >= strides[:, -1:]).ravel())
         if rows.ruled_out is not None:
-            log_p -= 1e30 * place.xp.vecdot(v, rows.ruled_out)
+            log_p -= 1e30 * place.xp.vecdot(visible.features(v), rows.ruled_out)
         return cls(model, v, field, place.xp.reshape(log_p, (-1, n_ways)))
 
     @property
@@ -66,7 +64,10 @@ class Completions:
         xp, p = namespace(self.v), softmax(self.log_p)[:, None, :]
         v, h = (
             (p @ xp.reshape(x, (*self.log_p.shape, -1)))[:, 0, :]
-            for x in (self.v, self.model.hidden.mean(self.hidden_field))
+            for x in (
+                self.model.visible.unpacked(self.v),
+                self.model.hidden.mean(self.hidden_field),
+            )
         )
         return v, h
 

@@ -16,8 +16,9 @@ import numpy as np
 from .._arrays.functions import blocks, repeat_rows, where_rows
 from .._arrays.namespace import Array, namespace, to_numpy
 from .._arrays.random import Random, SharedRandom
+from .._model.independent import Independent
 from .._model.rbm import RBM
-from .annealing import Independent, anneal, log_mean, path
+from .annealing import Base, anneal, log_mean, path
 from .bank import Bank, Weighed
 from .clamping import PartialRows, clamped
 from .completions import Completions, count_completions
@@ -33,7 +34,7 @@ _AMPLE = 1000
 _ROUNDS, _TOLERANCE = (8, 32, 160), 0.06
 _BLOCK_CELLS = 2**20
 # A last bit of rounding could flip a unit, so chains run on numbers whose sums are exact.
-_WEIGHT_GRID = 2.0**-11
+_WEIGHT_GRID, _FEATURE_GRID = 2.0**-10, 2.0**-7
 
 Results = tuple[Array, ...]
 
@@ -59,12 +60,13 @@ class Conditionals:
     """Answers about rows of a model that each have a missing cell. They come in float64."""
 
     def __init__(self, source: Source) -> None:
-        self._source, self._model = source, source.model
-        self._single = self._model.at(self._model.place.single).on_grid(_WEIGHT_GRID)
+        self._source = source
+        self._model = source.model
+        self._single = self._model.at(self._model.place.single).on_grid(_WEIGHT_GRID, _FEATURE_GRID)
         # Listing completions is a product for each, and float32 is enough where that is costly.
         is_small = self._model.theta.shape[0] <= 2**14
         self._listing = self._model if is_small else self._model.at(self._single.place)
-        self._width = self._model.visible.size + self._model.hidden.size
+        self._width = self._model.visible.full_size + self._model.hidden.size
         self._budget = min(_MAX_STATES, max(_MIN_STATES, _ROW_WORK // self._width))
         self._n_chains = 2 ** int(math.log2(self._budget / (_BURN_IN + _SWEEPS)))
 
@@ -110,7 +112,7 @@ class Conditionals:
         """Send each row to the method that suits it, a block at a time."""
         place, rows = self._model.place, rows.map(self._model.place.array)
         n_ways = 2 ** np.ceil(np.log2(count_completions(self._model, rows)))
-        n_ways[n_ways > min(self._budget, 2 ** (self._model.hidden.log2_states - 4) + 2)] = 0
+        n_ways[n_ways > min(self._budget, 2 ** min(self._model.hidden.log2_states - 4, 60) + 2)] = 0
         order, parts = np.argsort(n_ways, kind="stable"), []
         for size in np.unique(n_ways).astype(int).tolist():
             index = np.flatnonzero(n_ways == size)
@@ -130,10 +132,8 @@ class Conditionals:
 
     def _clamp(self, rows: PartialRows, n_chains: int) -> RBM:
         """Return the model of the missing units, for `n_chains` chains of each row."""
-        place, field = (
-            self._single.place,
-            self._model.hidden_field(rows.observed(self._model.visible)),
-        )
+        place = self._single.place
+        field = self._model.hidden_field(rows.observed(self._model.visible))
         field = place.array(place.xp.round(field / _WEIGHT_GRID) * _WEIGHT_GRID)
         return clamped(
             self._single, rows.map(place.array).repeat(n_chains), repeat_rows(field, n_chains)
@@ -174,7 +174,7 @@ class Conditionals:
             chains, visible_field, hidden_field = sampler.run(model, chains, 1, random)
             v, h = v + model.visible.mean(visible_field), h + model.hidden.mean(hidden_field)
         v, h = (xp.mean(xp.reshape(place.array(x), (len(rows), n, -1)), axis=1) for x in (v, h))
-        return rows.filled(self._model.visible, v / _SWEEPS), h / _SWEEPS
+        return rows.filled_means(self._model.visible, v / _SWEEPS), h / _SWEEPS
 
     def _estimate_mass(self, weighed: Weighed) -> Results:
         if not weighed.bank.is_sample:
@@ -205,10 +205,15 @@ class Conditionals:
             model = self._clamp(rows.take(place.move(index)), n)
             random = SharedRandom(place, n, self._source.seed, 5, n_steps)
             means = repeat_rows(place.xp.take(mean, place.move(index), axis=0), n)
-            base = Independent(model.visible, model.visible.field(means))
-            starts = model.visible.draw(base.field, random)
-            sampler = self._source.sampler
-            _, log_weights = anneal(model, base, starts, path(n_steps), sampler, random)
+            start = Independent.with_mean(model.visible, means)
+            _, log_weights = anneal(
+                model,
+                Base.of(start),
+                start.draw(random),
+                path(n_steps),
+                self._source.sampler,
+                random,
+            )
             value[index], error[index] = log_mean(log_weights.reshape(-1, n))
-        observed = rows.observed(self._model.visible) @ self._model.visible_bias
+        observed = self._model.visible_term(rows.observed(self._model.visible))
         return value + to_numpy(observed), error

@@ -4,155 +4,163 @@ Data rows, Markov chains and enumeration all give such states. They yield the me
 statistic T, which has the layout of the parameters, and products with its covariance.
 """
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import cached_property, reduce
-from operator import add
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
 
-from .._arrays.functions import inner, logsumexp
+from .._arrays.functions import inner, logsumexp, total
 from .._arrays.namespace import Array, namespace
-from .._arrays.products import weighted_product
 from .._model.rbm import RBM
 
 
-def total(arrays: Iterable[Array]) -> Array:
-    """Add arrays up, without the pass over memory that `sum` spends on its zero."""
-    return reduce(add, arrays)
+class Spread(NamedTuple):
+    """The scalar ⟨D, T⟩ for a direction D, given each of some states.
+
+    Attributes
+    ----------
+    means : array of shape (n_states,)
+    variance : scalar
+        The weighted sum of its variances.
+    product : callable
+        Returns the weighted sum of Cov(T | state) D.
+    """
+
+    means: Array
+    variance: Array
+    product: Callable[[], Array]
 
 
 @dataclass(frozen=True, eq=False)
 class WeightedStates:
-    """One block of states.
+    """One block of visible states, with the hidden layer summed out.
 
     Attributes
     ----------
     model : RBM
-    given : array of shape (n_states, size of the given layer)
-    field, other : arrays of shape (n_states, size of the other layer)
-        The other layer's field and mean, for each state.
+    v, h : arrays
+        The states, and for each the mean of the layer that is summed out.
+    field : array
+        On the layer that is summed out.
     weights : array of shape (n_states,)
-    hidden_given : bool
-        Whether the given layer is the hidden one.
     """
 
     model: RBM
-    given: Array
+    v: Array
+    h: Array
     field: Array
-    other: Array
     weights: Array
-    hidden_given: bool = False
 
-    @classmethod
+    @staticmethod
     def of(
-        cls, model: RBM, v: Array, weights: Array | None = None, field: Array | None = None
+        model: RBM, v: Array, weights: Array | None = None, field: Array | None = None
     ) -> "WeightedStates":
         """Take visible states, by default with equal weights."""
         field = model.hidden_field(v) if field is None else field
         weights = model.place.full(v.shape[0], 1 / v.shape[0]) if weights is None else weights
-        return cls(model, v, field, model.hidden.mean(field), weights)
+        return WeightedStates(model, v, model.hidden.mean(field), field, weights)
 
-    @property
-    def v(self) -> Array:
-        return self.other if self.hidden_given else self.given
+    def __len__(self) -> int:
+        return self.weights.shape[0]
 
-    @property
-    def h(self) -> Array:
-        return self.given if self.hidden_given else self.other
-
-    def head(self, size: int) -> "WeightedStates":
+    def head(self, size: int) -> Self:
         """Return the first states, with weights that sum to 1."""
-        size = min(size, self.given.shape[0])
-        weights, rows = self.weights[:size], (self.given, self.field, self.other)
-        weights = weights / namespace(weights).sum(weights)
-        return WeightedStates(self.model, *(x[:size, :] for x in rows), weights, self.hidden_given)  # type: ignore[call-arg]
-
-    def take(self, index: Array) -> "WeightedStates":
-        xp, parts = namespace(index), (self.given, self.field, self.other, self.weights)
-        given, field, other, weights = (xp.take(x, index, axis=0) for x in parts)
-        return WeightedStates(self.model, given, field, other, weights, self.hidden_given)
-
-    @cached_property
-    def _covariance(self) -> Callable[[Array], Array]:
-        layer = self.model.visible if self.hidden_given else self.model.hidden
-        return layer.covariance(self.field, self.other)
-
-    def _sum(
-        self, v: Array, h: Array, weights: Array, *, of_v: float = 1.0, of_h: float = 1.0
-    ) -> Array:
-        """Return the weighted sums of v hᵀ, v and h, in the layout of the parameters."""
-        products = weighted_product(v, weights, h, self.model.visible.n_linked)
-        return self.model.gather(products, (of_v * weights) @ v, (of_h * weights) @ h)
-
-    def weighted_sum(self, factors: Array | float = 1.0) -> Array:
-        """Return Σ weight * factor * E[T | state]."""
-        return self._sum(self.v, self.h, self.weights * factors)
+        size = min(size, len(self))
+        weights = self.weights[:size] / namespace(self.weights).sum(self.weights[:size])
+        v, h, field = (x[:size, :] for x in (self.v, self.h, self.field))
+        return replace(self, v=v, h=h, field=field, weights=weights)
 
     def mean(self) -> Array:
         """Return these states' part of the mean of T."""
-        return self.weighted_sum()
+        return self._outer(self.weights)
 
-    def along(self, direction: Array) -> tuple[Array, Array, Callable[[], Array]]:
-        """Describe the scalar ⟨direction, T⟩, given each state.
+    def weighted_sum(self, factors: Array) -> Array:
+        """Return Σ weight * factor * E[T | state]."""
+        return self._outer(self.weights * factors)
 
-        Returns
-        -------
-        means : array of shape (n_states,)
-        variance : scalar
-            The weighted sum of its variances.
-        product : callable
-            Returns the weighted sum of Cov(T | state) direction.
-        """
-        xp, change = namespace(direction), self.model.with_theta(direction)
-        if self.hidden_given:
-            z, offset = change.visible_field(self.h), self.h @ change.hidden_bias
-        else:
-            z, offset = change.hidden_field(self.v), self.v @ change.visible_bias
-        means, response = xp.vecdot(z, self.other) + offset, self._covariance(z)
+    def _outer(self, weights: Array) -> Array:
+        return self.model.coupling.outer(self.v, self.h, weights)
+
+    @cached_property
+    def _covariance(self) -> Callable[[Array], Array]:
+        return self.model.hidden.covariance(self.field, self.h)
+
+    def along(self, direction: RBM) -> Spread:
+        xp, coupling = self.model.place.xp, self.model.coupling
+        z = direction.hidden_field(self.v)
+        response = self._covariance(z)
 
         def product() -> Array:
-            if self.hidden_given:
-                return self._sum(response, self.h, self.weights, of_h=0.0)
-            return self._sum(self.v, response, self.weights, of_v=0.0)
+            products = coupling.products(self.v, response, self.weights)
+            zeros = self.model.place.full(coupling.visible.full_size, 0.0)
+            return coupling.assemble(products, zeros, self.weights @ response)
 
-        return means, inner(xp.vecdot(response, z), self.weights), product
+        means = xp.vecdot(z, self.h) + direction.visible_term(self.v)
+        return Spread(means, self.weights @ xp.vecdot(response, z), product)
 
     def log_marginal(self, model: RBM) -> Array:
         """Return log p(state) + log Z under `model`."""
-        field = self.field if model is self.model else None
-        return (model.log_hidden if self.hidden_given else model.log_visible)(self.given, field)
+        return model.log_visible(self.v, self.field if model is self.model else None)
 
 
 @dataclass(frozen=True, eq=False)
-class HiddenDraws(WeightedStates):
+class HiddenStates(WeightedStates):
+    """One block of hidden states, with the visible layer summed out."""
+
+    def _outer(self, weights: Array) -> Array:
+        coupling = self.model.coupling
+        products = coupling.products(self.v, self.h, weights)
+        return coupling.assemble(products, weights @ self.v, weights @ self.h)
+
+    @cached_property
+    def _covariance(self) -> Callable[[Array], Array]:
+        return self.model.visible.covariance(self.field, self.v)
+
+    def along(self, direction: RBM) -> Spread:
+        xp, coupling = self.model.place.xp, self.model.coupling
+        z = direction.visible_field(self.h)
+        if n_own := coupling.visible.n_own:
+            z = xp.concat([z, xp.broadcast_to(direction.own_bias, (len(self), n_own))], axis=1)
+        response = self._covariance(z)
+
+        def product() -> Array:
+            products = coupling.products(response, self.h, self.weights)
+            zeros = self.model.place.full(coupling.hidden.size, 0.0)
+            return coupling.assemble(products, self.weights @ response, zeros)
+
+        means = xp.vecdot(z, self.v) + self.h @ direction.hidden_bias
+        return Spread(means, self.weights @ xp.vecdot(response, z), product)
+
+    def log_marginal(self, model: RBM) -> Array:
+        return model.log_hidden(self.h, self.field if model is self.model else None)
+
+
+@dataclass(frozen=True, eq=False)
+class HiddenDraws(HiddenStates):
     """Hidden states of chains, with the visible layer summed out.
 
     Attributes
     ----------
-    excess : array of shape (n_states, n_hidden)
-        The states, less their means given the visible states before them. That is pure noise, and
-        in the hidden biases nothing would hold it back, so the mean leaves it out.
+    noise : array of shape (n_hidden,)
+        The states' mean, less its expectation given the visible states before them. In the hidden
+        biases nothing would hold that noise back, so `mean` leaves it out.
     """
 
-    excess: Array = None
+    noise: Array
 
-    @classmethod
-    def after(
-        cls, model: RBM, h: Array, hidden_field: Array, visible_field: Array
-    ) -> "HiddenDraws":
+    @staticmethod
+    def after(model: RBM, h: Array, hidden_field: Array, visible_field: Array) -> "HiddenDraws":
         """Take states that were drawn at `hidden_field`, and that give `visible_field`."""
-        weights, mean = (
-            model.place.full(h.shape[0], 1 / h.shape[0]),
-            model.visible.mean(visible_field),
-        )
-        return cls(
-            model, h, visible_field, mean, weights, True, h - model.hidden.mean(hidden_field)
-        )
+        weights = model.place.full(h.shape[0], 1 / h.shape[0])
+        noise = weights @ (h - model.hidden.mean(hidden_field))
+        v = model.visible.mean(visible_field)
+        return HiddenDraws(model, v, h, visible_field, weights, noise)
 
     def mean(self) -> Array:
-        weights, n = self.weights, self.model.visible.n_linked
-        products, v = weighted_product(self.v, weights, self.h, n), weights @ self.v
-        products -= v[:n, None] * (noise := weights @ self.excess)
-        return self.model.gather(products, v, weights @ self.h - noise)
+        coupling, visible_mean = self.model.coupling, self.weights @ self.v
+        products = coupling.products(self.v, self.h, self.weights)
+        products -= visible_mean[: coupling.visible.n_features, None] * self.noise
+        return coupling.assemble(products, visible_mean, self.weights @ self.h - self.noise)
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,20 +173,25 @@ class Ensemble:
     def mean(self) -> Array:
         return total(block.mean() for block in self.blocks)
 
+    def head(self, size: int | None) -> "Ensemble":
+        """Return the first states alone. None keeps them all."""
+        return self if size is None else Ensemble([self.blocks[0].head(size)])
+
     def fisher(self, direction: Array) -> tuple[Array, Callable[[], Array]]:
         """Return ⟨D, F D⟩ and a function that computes F D, where F = Cov(T) and D = direction.
 
         By the law of total variance, F is the covariance of E[T | state] plus the mean of
         Cov(T | state).
         """
-        parts = [(block, *block.along(direction)) for block in self.blocks]
-        centre = total(inner(block.weights, means) for block, means, _, _ in parts)
+        change = self.blocks[0].model.with_theta(direction)
+        parts = [(block, block.along(change)) for block in self.blocks]
+        centre = total(inner(block.weights, spread.means) for block, spread in parts)
         value = total(
-            inner(block.weights, (means - centre) ** 2) + variance
-            for block, means, variance, _ in parts
+            inner(block.weights, (spread.means - centre) ** 2) + spread.variance
+            for block, spread in parts
         )
         return value, lambda: total(
-            block.weighted_sum(means - centre) + product() for block, means, _, product in parts
+            block.weighted_sum(spread.means - centre) + spread.product() for block, spread in parts
         )
 
     def log_z_change(self, model: RBM) -> Array:

@@ -1,7 +1,6 @@
 """Exact results, by listing the states of the smaller layer."""
 
 import math
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +10,7 @@ from .._arrays.namespace import Array, Constant, Place
 from .._arrays.random import Random
 from .._model.layer import Layer
 from .._model.rbm import RBM
-from .ensemble import Ensemble, WeightedStates
+from .ensemble import Ensemble, HiddenStates, WeightedStates
 
 MAX_LOG2_STATES = 20
 # Training holds the other layer's mean for every state.
@@ -38,7 +37,7 @@ class Enumeration:
     @property
     def n_cells(self) -> float:
         """The work of one pass over the states."""
-        return self.n_states * self.other.size if self.is_feasible else math.inf
+        return self.n_states * self.other.full_size if self.is_feasible else math.inf
 
     def check(self, *, training: bool = False) -> None:
         """Refuse work that is past the limits."""
@@ -50,8 +49,8 @@ class Enumeration:
             )
         if training and self.n_cells > MAX_TRAINING_CELLS:
             raise ValueError(
-                f"{size} and the other has size {self.other.size}. Exact training is limited to "
-                "2**27 for their product. Use fewer components, or expectation='sample'."
+                f"{size} and the other has size {self.other.full_size}. Exact training is limited "
+                "to 2**27 for their product. Use fewer components, or expectation='sample'."
             )
 
     @cached_property
@@ -65,39 +64,47 @@ class Enumeration:
         strides, counts = (constant.indices(place) for constant in self._radix)
         return self.listed.statistic(place.array(index[:, None] // strides % counts))
 
-    def _field(self, model: RBM) -> Callable[[Array], Array]:
-        return model.visible_field if self.hidden_given else model.hidden_field
+    def _field(self, model: RBM, states: Array) -> Array:
+        return model.visible_field(states) if self.hidden_given else model.hidden_field(states)
+
+    def _bias_term(self, model: RBM, states: Array) -> Array:
+        return states @ model.hidden_bias if self.hidden_given else model.visible_term(states)
+
+    def _summed(self, model: RBM) -> Layer:
+        return model.visible if self.hidden_given else model.hidden
 
     def log_table(self, model: RBM) -> Array:
         """Return log p(state) + log Z for every state."""
         self.check()
-        place, field = model.place, self._field(model)
-        bias = model.hidden_bias if self.hidden_given else model.visible_bias
+        place, summed = model.place, self._summed(model)
         # Fields are sums over units, so each is a sum of two from much shorter lists.
         sizes = np.cumprod(self._radix[1].host)
         n_low = int(sizes[max(0, int((sizes**2 <= self.n_states).sum()) - 1)])
         low = self.states(place.arange(0, n_low), place)
         high = self.states(place.arange(0, self.n_states // n_low) * n_low, place)
-        fields, origin = field(high), low[:1, :]
-        table = self.other.log_normalizer_changes(fields, field(low) - field(origin))
-        table += (self.other.log_normalizer(fields) + high @ bias)[:, None]
-        return place.xp.reshape(table + (low - origin) @ bias, (-1,))
+        fields, shifts = self._field(model, high), self._field(model, low)
+        low_terms = self._bias_term(model, low)
+        table = summed.log_normalizer_changes(fields, shifts - shifts[:1, :])
+        table += (summed.log_normalizer(fields) + self._bias_term(model, high))[:, None]
+        return place.xp.reshape(table + (low_terms - low_terms[0]), (-1,))
 
     def ensemble(self, model: RBM) -> tuple[Ensemble, Array]:
         """Return all states with their probabilities, and log Z."""
         place, log_p = model.place, self.log_table(model)
-        weights, parts = softmax(log_p), []
-        for rows in blocks(self.n_states, self.other.size):
-            given = self.states(place.arange(rows.start, rows.stop), place)
-            field = self._field(model)(given)
-            mean = self.other.mean(field)
-            parts.append(
-                WeightedStates(model, given, field, mean, weights[rows], self.hidden_given)
-            )
+        weights = softmax(log_p)
+        parts: list[WeightedStates] = []
+        for rows in blocks(self.n_states, self.other.full_size):
+            states = self.states(place.arange(rows.start, rows.stop), place)
+            field = self._field(model, states)
+            mean = self._summed(model).mean(field)
+            if self.hidden_given:
+                parts.append(HiddenStates(model, mean, states, field, weights[rows]))
+            else:
+                parts.append(WeightedStates(model, states, mean, field, weights[rows]))
         return Ensemble(parts), logsumexp(log_p)
 
     def draw(self, model: RBM, index: Array, random: Random) -> tuple[Array, Array]:
         """Return (v, h): the states with these numbers, and draws of the other layer."""
         states = self.states(index, model.place)
-        others = self.other.draw(self._field(model)(states), random)
+        others = self._summed(model).draw(self._field(model, states), random)
         return (others, states) if self.hidden_given else (states, others)

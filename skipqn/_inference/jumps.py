@@ -8,8 +8,8 @@ distribution exactly.
 
 from .._arrays.functions import as_type_of, logsumexp
 from .._arrays.namespace import Array
-from .._arrays.products import Factor
 from .._arrays.random import Random
+from .._model.independent import Independent
 from .._model.rbm import RBM
 from .sampler import Chains
 
@@ -23,17 +23,19 @@ def jump(model: RBM, chains: Chains, centres: Array, random: Random) -> tuple[Ch
     The centres are hidden states, and must not depend on these chains. Returns the new
     chains, and the share of them that jumped.
     """
-    xp, size = model.place.xp, centres.shape[0]
-    fields = model.visible_field(centres)
-    parents = random.choice(model.place.full(size, 1.0), size)
-    v = xp.concat([model.visible.draw(xp.take(fields, parents, axis=0), random), chains.v])
+    place, xp = model.place, model.place.xp
+    n_pooled = centres.shape[0]
+    mixture = Independent(model.visible, model.visible_field(centres))
+    pool = mixture.take(random.choice(place.full(n_pooled, 1.0), n_pooled)).draw(random)
+    v = xp.concat([pool, chains.v])
     hidden_field = model.hidden_field(v)
-    log_offer = Factor(fields.T).times(v, -model.visible.log_normalizer(fields))
-    log_weights = model.log_visible(v, hidden_field) - logsumexp(log_offer)
-    own = model.place.arange(0, len(chains))[:, None]
-    offers = (own * N_OFFERS + model.place.arange(0, min(size, N_OFFERS))) % size
-    options = xp.concat([own + size, offers], axis=1)
+    log_weights = model.log_visible(v, hidden_field) - logsumexp(mixture.log_p_of_each(v))
+
+    # Each chain chooses between its own state and a few of the pool's.
+    numbers = place.arange(0, len(chains))[:, None]
+    offers = (numbers * N_OFFERS + place.arange(0, min(n_pooled, N_OFFERS))) % n_pooled
+    options = xp.concat([numbers + n_pooled, offers], axis=1)
     log_p = xp.reshape(xp.take(log_weights, xp.reshape(options, (-1,))), options.shape)
     choice = xp.take_along_axis(options, random.categorical(log_p)[:, None], axis=1)[:, 0]
     h = model.hidden.draw(xp.take(hidden_field, choice, axis=0), random)
-    return Chains(xp.take(v, choice, axis=0), h), xp.mean(as_type_of(choice < size, h))
+    return Chains(xp.take(v, choice, axis=0), h), xp.mean(as_type_of(choice < n_pooled, h))

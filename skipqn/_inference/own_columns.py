@@ -39,7 +39,7 @@ class OwnColumns(Conditionals):
         model, (rows, v) = self._model, self._observed(rows)
         h = model.hidden_mean(v)
         means = clamped(model, rows, model.hidden_bias).visible_mean(h)
-        return rows.filled(model.visible, means), h
+        return rows.filled_means(model.visible, means), h
 
     def draw(self, rows: PartialRows, random: Random) -> Array:
         single, (rows, v) = self._single, self._observed(rows)

@@ -10,14 +10,16 @@ from scipy.special import softmax
 
 from .._arrays.functions import logsumexp
 from .._arrays.namespace import Array, namespace, to_numpy
-from .._arrays.products import Factor
 from .._arrays.random import Random
+from .._model.independent import Independent
 from .._model.rbm import RBM
-from .annealing import anneal, path
-from .modes import climb, search_starts
+from .annealing import Base, anneal, path
+from .modes import far_modes
 from .sampler import Chains, Sampler, choose_sampler
 
-_MAX_CLUSTERS, _MAX_FAR_MODES, _BLUR = 32, 4, 0.004
+_MAX_CLUSTERS = 32
+# A component is mixed with this share of the neutral distribution, so that it rules nothing out.
+_BLUR = 0.004
 N_CHAINS, N_SEARCHES = 128, 48
 # Chains are shared out again if their shares alone would multiply the variance by this.
 _LOPSIDED = 4
@@ -51,7 +53,8 @@ class Regions:
     Attributes
     ----------
     chains : Chains
-    fields : array of shape (n_regions, visible.size)
+    components : Independent
+        With a row for each region.
     prior : ndarray of shape (n_regions,)
     traffic : ndarray of shape (n_regions, n_regions)
         For each region, the share of another's chains that came from it in a few sweeps.
@@ -62,7 +65,7 @@ class Regions:
     model: RBM
     sampler: Sampler
     chains: Chains
-    fields: Array
+    components: Independent
     prior: np.ndarray
     traffic: np.ndarray
     lower_bound: float
@@ -75,31 +78,43 @@ class Regions:
         place, chains = model.place, Chains.from_hidden(model, h, random)
         sampler = choose_sampler(model, chains, random)
         sweep = sampler.run(model, chains, 10, random)
-        far, lower_bound = _far_modes(model, sweep.chains.h, n_searches, random)
+        far, lower_bound = far_modes(model, sweep.chains.h, n_searches, random)
         # All chains may drain into one mode, so some count where they started.
         n_kept = h.shape[0] // 4
         places = [model.hidden_field(chains.v[:n_kept, :]), sweep.hidden_field[n_kept:, :]]
         means = model.visible_mean(model.hidden.mean(place.xp.concat(places)))
         members = _clusters(model.visible.features(means)) + 0.1 / h.shape[0]
         centres = place.xp.concat([place.array(members / members.sum(1)[:, None]) @ means, far])
-        fields = model.visible.field((1 - _BLUR) * centres + _BLUR * model.visible.neutral(place))
+        centres = (1 - _BLUR) * centres + _BLUR * model.visible.neutral(place)
+        components = Independent.with_mean(model.visible, centres)
         # Chains that have moved on show how large each region is, better than those that drew it.
         chains = sampler.run(model, sweep.chains, 20, random).chains
-        even, still = np.full(fields.shape[0], 1 / fields.shape[0]), np.eye(fields.shape[0])
-        draft = cls(model, sampler, chains, fields, even, still, lower_bound)
+        even = np.full(centres.shape[0], 1 / centres.shape[0])
+        still = np.eye(centres.shape[0])
+        draft = cls(model, sampler, chains, components, even, still, lower_bound)
         before, after = (np.round(draft.memberships(c.v), 2) for c in (sweep.chains, chains))
         traffic = before.T @ after + 0.01 * still
         prior = 0.6 * after.sum(axis=0) / after.sum() + 0.4 * even
         return replace(draft, prior=prior, traffic=traffic / (after.sum(axis=0) + 1))
 
     @cached_property
-    def _factor(self) -> tuple[Factor, Array]:
-        offset = self.model.place.array(np.log(self.prior))
-        return Factor(self.fields.T), offset - self.model.visible.log_normalizer(self.fields)
+    def _log_prior(self) -> Array:
+        return self.model.place.array(np.log(self.prior))
 
     def log_joint(self, v: Array) -> Array:
         """Return the mixture's log p(v, region), of shape (n_rows, n_regions)."""
-        return self._factor[0].times(v, self._factor[1])
+        return self.components.log_p_of_each(v, self._log_prior)
+
+    def _base(self, region: Array) -> Base:
+        """Return the mixture as the base of annealing, for chains in these regions."""
+
+        def locate(v: Array) -> tuple[Array, Array]:
+            log_joint = self.log_joint(v)
+            log_p = logsumexp(log_joint)
+            own = namespace(v).take_along_axis(log_joint, region[:, None], axis=1)[:, 0]
+            return log_p, own - log_p
+
+        return Base(self.components.take(region), locate)
 
     def memberships(self, v: Array) -> np.ndarray:
         log_joint = self.log_joint(v)
@@ -109,8 +124,8 @@ class Regions:
         """Anneal from the mixture to the model."""
         place = self.model.place
         region = random.systematic(place.array(self.prior), n_chains)
-        base = _Components(self, region)
-        starts = self.model.visible.draw(base.field, random)
+        base = self._base(region)
+        starts = base.start.draw(random)
         ends, log_weights = anneal(self.model, base, starts, path(n_steps), self.sampler, random)
         # Rounding gives each region a whole number of chains, which is not quite its prior.
         region = to_numpy(region)
@@ -119,7 +134,7 @@ class Regions:
 
     def descend(self, v: Array, n_steps: int, random: Random) -> np.ndarray:
         """Anneal from states of the model to the mixture. Return the log-weights."""
-        base = _Components(self, random.categorical(self.log_joint(v)))
+        base = self._base(random.categorical(self.log_joint(v)))
         return anneal(self.model, base, v, path(n_steps)[::-1], self.sampler, random)[1]
 
     def log_masses(self, ascent: Ascent) -> tuple[np.ndarray, np.ndarray]:
@@ -168,19 +183,6 @@ class Regions:
         return (self.chains + ascent.ends).take(self.model.place.move(index))
 
 
-class _Components:
-    """The mixture as the base of annealing, with a component for each chain."""
-
-    def __init__(self, regions: Regions, component: Array) -> None:
-        self._regions, self._component = regions, component[:, None]
-        self.field = namespace(component).take(regions.fields, component, axis=0)
-
-    def locate(self, v: Array) -> tuple[Array, Array]:
-        log_joint = self._regions.log_joint(v)
-        log_p = logsumexp(log_joint)
-        return log_p, namespace(v).take_along_axis(log_joint, self._component, axis=1)[:, 0] - log_p
-
-
 def _clusters(points: Array) -> np.ndarray:
     """Return a 0/1 matrix of shape (n_clusters, n_points). An isolated group gets a cluster."""
     gram = to_numpy(points @ points.T).astype(float)
@@ -196,18 +198,3 @@ def _clusters(points: Array) -> np.ndarray:
         products = means @ gram
         labels = (np.vecdot(products, means)[:, None] - 2 * products).argmin(axis=0)
     return members
-
-
-def _far_modes(model: RBM, h: Array, n_searches: int, random: Random) -> tuple[Array, float]:
-    """Return the means of heavy modes that no chain leads to, and a lower bound on log Z."""
-    place, near = model.place, h[: min(48, h.shape[0]), :]
-    v, _, bounds = climb(
-        model, place.xp.concat([near, search_starts(model, n_searches, random)]), 25
-    )
-    bounds, chosen = np.nan_to_num(to_numpy(bounds), nan=-np.inf), list(range(near.shape[0]))
-    floor = np.median(bounds[chosen]) - 3
-    for i in np.argsort(-bounds).tolist():
-        if bounds[i] > floor and np.abs(bounds[chosen] - bounds[i]).min() > 0.02:
-            chosen.append(i)
-    far = np.array(chosen[near.shape[0] :][:_MAX_FAR_MODES], np.int64)
-    return place.xp.take(v, place.move(far), axis=0), float(bounds.max())

@@ -84,11 +84,10 @@ class Sampler:
             chains, _, field = self.run(model, chains, n_sweeps, random)
             return chains, WeightedStates.of(model, chains.v, field=field)
         for _ in range(n_sweeps):
-            before, cause = self._move_hidden(model, chains, random)
-            chains = self.move_visible(
-                model, before, field := model.visible_field(before.h), random
-            )
-        return chains, HiddenDraws.after(model, before.h, cause, field)
+            before, hidden_field = self._move_hidden(model, chains, random)
+            field = model.visible_field(before.h)
+            chains = self.move_visible(model, before, field, random)
+        return chains, HiddenDraws.after(model, before.h, hidden_field, field)
 
     def _move_hidden(self, model: RBM, chains: Chains, random: Random) -> tuple[Chains, Array]:
         field, hidden = model.hidden_field(chains.v), model.hidden
@@ -111,18 +110,18 @@ def flip_hidden(
     model: RBM, h: Array, field: Array, n_flips: int, random: Random, beta: float = 1.0
 ) -> tuple[Array, Array]:
     """Offer flips to random binary hidden units. Return the new h and its visible field."""
-    place, visible = model.place, model.visible
-    xp, log_mass = place.xp, visible.log_normalizer(field)
-    unlinked = place.full(visible.size - visible.n_linked, 0.0)
+    place, visible, xp = model.place, model.visible, model.place.xp
+    log_mass = visible.log_normalizer(field)
     for unit in random.host.integers(model.hidden.size, size=n_flips).tolist():
         sign = 1 - 2 * h[:, unit]
-        shift = (beta * sign)[:, None] * xp.concat([model.weights[:, unit], unlinked])
+        shift = (beta * sign)[:, None] * model.weights[:, unit]
         change = visible.log_normalizer(field + shift) - log_mass
         log_u = xp.log(random.uniform((h.shape[0], 1)))[:, 0]
         accepted = as_type_of(log_u < change + beta * sign * model.hidden_bias[..., unit], h)
         is_unit = as_type_of(place.arange(0, h.shape[1]) == unit, h)
         shift *= accepted[:, None]
-        h, field = h + (accepted * sign)[:, None] * is_unit, field + shift
+        field = field + shift
+        h = h + (accepted * sign)[:, None] * is_unit
         log_mass = log_mass + accepted * change
     return h, field
 

@@ -8,7 +8,7 @@ from .._arrays.functions import at_least
 from .._arrays.namespace import Array, Constant, Place, namespace
 from .._arrays.random import Random
 from .._arrays.segments import Segments
-from .layer import Alternatives, Layer
+from .layer import Alternatives, Kind, Layer
 
 
 class Categorical(Layer):
@@ -41,9 +41,12 @@ class Categorical(Layer):
     def neutral(self, place: Place) -> Array:
         return self._neutral.numbers(place)
 
-    def prototypes(self) -> list[tuple[Layer, np.ndarray]]:
-        counts = self.segments.lengths
-        return [(Categorical([n]), np.flatnonzero(counts == n)) for n in np.unique(counts)]
+    def kinds(self) -> list[Kind]:
+        def kind(count: int) -> Kind:
+            one = Categorical([count])
+            return Kind(np.flatnonzero(self.segments.lengths == count), lambda members: one)
+
+        return [kind(count) for count in np.unique(self.segments.lengths)]
 
     def alternatives(self, unit: int, weights: Array, bias: Array) -> Alternatives:
         return Alternatives(Place.of(bias).eye(bias.shape[0]))

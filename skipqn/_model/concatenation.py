@@ -1,136 +1,164 @@
 """A layer that is made of other layers."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate, pairwise
+from typing import Self
 
 import numpy as np
 
+from .._arrays.functions import total
 from .._arrays.namespace import Array, Place, namespace
 from .._arrays.random import Random
-from .layer import Alternatives, Layer
+from .layer import Alternatives, Kind, Layer
 
 
 def concatenate(parts: Sequence[Layer]) -> Layer:
     return parts[0] if len(parts) == 1 else Concatenation(parts)
 
 
-class Concatenation(Layer):
-    """The units of several layers, side by side.
+def _spans(lengths: Iterable[int]) -> list[slice]:
+    return [slice(start, stop) for start, stop in pairwise(accumulate(lengths, initial=0))]
 
-    The statistic holds the parts' linked entries, and then their unlinked ones in reverse order.
-    Only the last part may have a basis.
-    """
+
+def _columns(x: Array, span: slice) -> Array:
+    """Copy some columns, since compiled kernels need adjacent rows."""
+    return namespace(x).asarray(x[:, span], copy=True)
+
+
+class Concatenation(Layer):
+    """The units of several layers. All parts' features come first, and then all their own."""
 
     def __init__(self, parts: Sequence[Layer]) -> None:
-        self.parts, self._first_unit = parts, np.cumsum([0, *(part.n_units for part in parts)])
-        linked = np.cumsum([0, *(part.n_linked for part in parts)]).tolist()
-        unlinked = np.cumsum([0, *(part.size - part.n_linked for part in parts)]).tolist()
-        size = linked[-1] + unlinked[-1]
-        self._spans = [
-            (linked[i], linked[i + 1], size - unlinked[i + 1], size - unlinked[i])
-            for i in range(len(parts))
-        ]
-        units = self.join([part.unit_of_entry + first for part, first in self._numbered()])
+        self.parts = parts
+        self._units = _spans(part.n_units for part in parts)
+        self._features = _spans(part.n_features for part in parts)
+        self._own_biases = _spans(part.n_own for part in parts)
+        self._own_entries = _spans(part.size - part.n_features for part in parts)
+        self._owners = [i for i, part in enumerate(parts) if part.n_own]
+        numbered = list(zip(parts, self._units, strict=True))
         counts = [part.counts for part in parts if part.counts is not None]
-        is_finite = len(counts) == len(parts)
-        super().__init__(units, linked[-1], np.concatenate(counts) if is_finite else None)
-        self.unit_of_feature = np.concatenate([p.unit_of_feature + i for p, i in self._numbered()])
-        self.n_features, self.n_plain = len(self.unit_of_feature), linked[-2] + parts[-1].n_plain
+        super().__init__(
+            np.concatenate([part.unit_of_feature + units.start for part, units in numbered]),
+            np.concatenate([part.unit_of_own + units.start for part, units in numbered]),
+            np.concatenate(counts) if len(counts) == len(parts) else None,
+        )
 
-    def _numbered(self) -> Iterator[tuple[Layer, int]]:
-        return zip(self.parts, self._first_unit.tolist(), strict=False)
+    def with_own(self, own: Array) -> Self:
+        layer = super().with_own(own)
+        if self.n_own:
+            pairs = zip(self.parts, self._own_biases, strict=True)
+            layer.parts = [part.with_own(own[:, s]) if part.n_own else part for part, s in pairs]
+        return layer
+
+    def on_grid(self, step: float) -> Layer:
+        return Concatenation([part.on_grid(step) for part in self.parts])
 
     def split(self, x: Array) -> list[Array]:
-        """Return each part's entries of states, fields or biases."""
+        """Return each part's entries of states or of means."""
         xp = namespace(x)
-        return [xp.concat([x[..., a:b], x[..., c:d]], axis=-1) for a, b, c, d in self._spans]
+        spans = self._own_entries if x.shape[1] == self.size else self._own_biases
+        own = x[:, self.n_features :] if self.n_own else x[:, :0]
+        return [
+            xp.concat([x[:, features], own[:, span]], axis=1)
+            if part.n_own
+            else _columns(x, features)
+            for part, features, span in zip(self.parts, self._features, spans, strict=True)
+        ]
 
     def join(self, pieces: Sequence[Array]) -> Array:
         """Undo `split`."""
-        pairs = list(zip(pieces, self.parts, strict=True))
-        linked = [x[..., : part.n_linked] for x, part in pairs]
-        unlinked = [x[..., part.n_linked :] for x, part in pairs[::-1] if part.size > part.n_linked]
-        return namespace(pieces[0]).concat(linked + unlinked, axis=-1)
+        features = [x[..., : part.n_features] for x, part in zip(pieces, self.parts, strict=True)]
+        own = [pieces[i][..., self.parts[i].n_features :] for i in self._owners]
+        return namespace(pieces[0]).concat(features + own, axis=-1)
 
-    def _each(self, method: str, arrays: Sequence[Array], *others: Any) -> list[Any]:
-        """Call a method of each part, with its entries of `arrays`."""
-        pieces = zip(self.parts, *map(self.split, arrays), strict=True)
-        return [getattr(part, method)(*own, *others) for part, *own in pieces]
+    def _fields(self, field: Array) -> list[tuple[Layer, Array]]:
+        pairs = zip(self.parts, self._features, strict=True)
+        return [(part, _columns(field, span)) for part, span in pairs]
 
-    def statistic(self, values: Array) -> Array:
-        return self.join([p.statistic(values[:, i : i + p.n_units]) for p, i in self._numbered()])
+    def _pieces(self, x: Array) -> Iterable[tuple[Layer, Array]]:
+        return zip(self.parts, self.split(x), strict=True)
 
-    def _on_last_rows(self, function: Callable[[Array], Array], rows: Array) -> Array:
-        if self.n_plain == self.n_linked:
-            return rows
-        return namespace(rows).concat([rows[: self.n_plain, :], function(rows[self.n_plain :, :])])
-
-    def expand(self, rows: Array) -> Array:
-        return self._on_last_rows(self.parts[-1].expand, rows)
-
-    def contract(self, rows: Array) -> Array:
-        return self._on_last_rows(self.parts[-1].contract, rows)
+    def _owned(self, entries: Array) -> list[tuple[Layer, Array]]:
+        return [(self.parts[i], entries[:, self._own_entries[i]]) for i in self._owners]
 
     def log_normalizers(self, field: Array) -> Array:
-        return namespace(field).concat(self._each("log_normalizers", [field]), axis=1)
+        pieces = [part.log_normalizers(x) for part, x in self._fields(field)]
+        return namespace(field).concat(pieces, axis=1)
 
     def log_normalizer(self, field: Array) -> Array:
-        return sum(self._each("log_normalizer", [field]))
+        return total(part.log_normalizer(x) for part, x in self._fields(field))
 
     def log_normalizer_changes(self, field: Array, shifts: Array) -> Array:
-        return sum(self._each("log_normalizer_changes", [field, shifts]))
+        pairs = zip(self._fields(field), self._features, strict=True)
+        return total(part.log_normalizer_changes(x, shifts[:, span]) for (part, x), span in pairs)
 
     def mean(self, field: Array) -> Array:
-        return self.join(self._each("mean", [field]))
+        return self.join([part.mean(x) for part, x in self._fields(field)])
 
     def field(self, mean: Array) -> Array:
-        return self.join(self._each("field", [mean]))
+        return self.join([part.field(x) for part, x in self._pieces(mean)])
 
     def covariance(self, field: Array, mean: Array) -> Callable[[Array], Array]:
-        products = self._each("covariance", [field, mean])
+        pairs = zip(self._fields(field), self.split(mean), strict=True)
+        products = [part.covariance(x, own_mean) for (part, x), own_mean in pairs]
         return lambda z: self.join([f(x) for f, x in zip(products, self.split(z), strict=True)])
 
     def variance(self, field: Array, mean: Array) -> Array:
-        return self.join(self._each("variance", [field, mean]))
+        pairs = zip(self._fields(field), self.split(mean), strict=True)
+        return self.join([part.variance(x, own_mean) for (part, x), own_mean in pairs])
 
     def draw(self, field: Array, random: Random) -> Array:
-        return self.join(self._each("draw", [field], random))
+        return self.join([part.draw(x, random) for part, x in self._fields(field)])
 
     def move(self, field: Array, state: Array, random: Random) -> Array:
-        return self.join(self._each("move", [field, state], random))
+        pairs = zip(self._fields(field), self._features, strict=True)
+        return self.join([part.move(x, _columns(state, s), random) for (part, x), s in pairs])
 
-    def realize(self, rows: Array, random: Random) -> Array:
-        return self.join(self._each("realize", [rows], random))
+    def alternatives(self, unit: int, weights: Array, bias: Array) -> Alternatives:
+        i = next(i for i, units in enumerate(self._units) if unit < units.stop)
+        return self.parts[i].alternatives(unit - self._units[i].start, weights, bias)
 
-    def row_variance(self, rows: Array) -> Array:
-        return self.join(self._each("row_variance", [rows]))
+    def statistic(self, values: Array) -> Array:
+        pairs = zip(self.parts, self._units, strict=True)
+        return self.join([part.statistic(values[:, units]) for part, units in pairs])
 
-    def resolution(self, bias: Array) -> Array:
-        return self.join(self._each("resolution", [bias]))
+    def own_statistic(self, entries: Array) -> Array:
+        pieces = [part.own_statistic(x) for part, x in self._owned(entries)]
+        return namespace(entries).concat(pieces, axis=1)
 
-    def blur(self, place: Place) -> Array:
-        return self.join([part.blur(place) for part in self.parts])
+    def own_sums(self, entries: Array, weights: Array) -> Array:
+        pieces = [part.own_sums(x, weights) for part, x in self._owned(entries)]
+        return namespace(weights).concat(pieces)
 
-    def constrain(self, bias: Array) -> Array:
-        return self.join(self._each("constrain", [bias]))
+    def own_products(self, entries: Array, biases: Array) -> Array:
+        pairs = zip(self._owned(entries), self._owners, strict=True)
+        return total(part.own_products(x, biases[:, self._own_biases[i]]) for (part, x), i in pairs)
+
+    def kinds(self) -> list[Kind]:
+        return [
+            kind._replace(units=kind.units + units.start)
+            for part, units in zip(self.parts, self._units, strict=True)
+            for kind in part.kinds()
+        ]
 
     def neutral(self, place: Place) -> Array:
         return self.join([part.neutral(place) for part in self.parts])
 
-    def unbounded_variance(self, bias: Array) -> Array | None:
-        variances, place = self._each("unbounded_variance", [bias]), Place.of(bias)
-        if all(variance is None for variance in variances):
-            return None
-        pairs = zip(variances, self.parts, strict=True)
-        return place.xp.concat(
-            [place.full(p.n_features, 0.0) if x is None else x for x, p in pairs]
-        )
+    def realize(self, rows: Array, random: Random) -> Array:
+        return self.join([part.realize(x, random) for part, x in self._pieces(rows)])
 
-    def prototypes(self) -> list[tuple[Layer, np.ndarray]]:
-        return [
-            (one, units + i) for part, i in self._numbered() for one, units in part.prototypes()
-        ]
+    def row_variance(self, rows: Array) -> Array:
+        return self.join([part.row_variance(x) for part, x in self._pieces(rows)])
 
-    def alternatives(self, unit: int, weights: Array, bias: Array) -> Alternatives:
-        i = int(np.searchsorted(self._first_unit, unit, side="right")) - 1
-        return self.parts[i].alternatives(unit - int(self._first_unit[i]), weights, bias)
+    def resolution(self, place: Place) -> Array:
+        return self.join([part.resolution(place) for part in self.parts])
+
+    def blur(self, place: Place) -> Array:
+        return self.join([part.blur(place) for part in self.parts])
+
+    def constrain(self, own: Array) -> Array:
+        pieces = [self.parts[i].constrain(own[self._own_biases[i]]) for i in self._owners]
+        return namespace(own).concat(pieces) if pieces else own
+
+    def unbounded_variance(self, place: Place) -> Array:
+        return place.xp.concat([part.unbounded_variance(place) for part in self.parts])

@@ -16,7 +16,7 @@ _MAX_ROUNDING = 0.03
 
 
 class Gaussian(Layer):
-    """Normal units. The statistic is (v, -v² / 2), and the field is (mean, 1) / variance.
+    """Normal units. The feature is v. The own statistic is -v² / 2, whose bias is the precision.
 
     Parameters
     ----------
@@ -27,7 +27,7 @@ class Gaussian(Layer):
     """
 
     def __init__(self, n_units: int, spacing: np.ndarray | float = 0.0) -> None:
-        super().__init__(np.tile(np.arange(n_units), 2), n_units)
+        super().__init__(np.arange(n_units), np.arange(n_units))
         rounding = np.full(n_units, np.minimum(np.square(spacing) / 12, _MAX_ROUNDING))
         self._blur = Constant(np.r_[0 * rounding, -0.5 * rounding])
 
@@ -38,13 +38,11 @@ class Gaussian(Layer):
         return x[:, : self.n_units], x[:, self.n_units :]
 
     def log_normalizers(self, field: Array) -> Array:
-        shift, precision = self._halves(field)
-        return 0.5 * (shift * shift / precision + namespace(field).log(2 * math.pi / precision))
+        return 0.5 * (field * field / self.own + namespace(field).log(2 * math.pi / self.own))
 
     def mean(self, field: Array) -> Array:
-        shift, precision = self._halves(field)
-        centre = shift / precision
-        return namespace(field).concat([centre, -0.5 * (centre * centre + 1 / precision)], axis=1)
+        centre = field / self.own
+        return namespace(field).concat([centre, -0.5 * (centre * centre + 1 / self.own)], axis=1)
 
     def field(self, mean: Array) -> Array:
         centre, square = self._halves(mean)
@@ -52,7 +50,8 @@ class Gaussian(Layer):
         return namespace(mean).concat([centre * precision, precision], axis=1)
 
     def covariance(self, field: Array, mean: Array) -> Callable[[Array], Array]:
-        centre, variance = self._halves(mean)[0], 1 / self._halves(field)[1]
+        centre = self.features(mean)
+        variance = 1 / self.own
 
         def multiply(z: Array) -> Array:
             # With v = centre + e, the statistic moves by (e, -centre e - e² / 2).
@@ -64,9 +63,8 @@ class Gaussian(Layer):
         return multiply
 
     def draw(self, field: Array, random: Random) -> Array:
-        shift, precision = self._halves(field)
-        noise = random.normal(shift.shape) * namespace(field).sqrt(precision)
-        return self.statistic((shift + noise) / precision)
+        noise = random.normal(field.shape) * namespace(field).sqrt(self.own)
+        return self.statistic((field + noise) / self.own)
 
     def neutral(self, place: Place) -> Array:
         shape = (1, self.n_units)
@@ -84,19 +82,18 @@ class Gaussian(Layer):
         grid = middle + variance**0.5 * place.array(place.arange(-reach, reach + 1))
         return Alternatives(self.statistic(grid[:, None]), 0.5 * math.log(variance))
 
-    def resolution(self, bias: Array) -> Array:
-        variance = 1 / bias[self.n_units :]
-        return namespace(bias).concat([variance, variance * variance])
+    def resolution(self, place: Place) -> Array:
+        variance = 1 / self.own[0, :]
+        return place.xp.concat([variance, variance * variance])
 
     def blur(self, place: Place) -> Array:
         return self._blur.numbers(place)
 
-    def constrain(self, bias: Array) -> Array:
-        precision = at_most(at_least(bias[self.n_units :], MIN_PRECISION), MAX_PRECISION)
-        return namespace(bias).concat([bias[: self.n_units], precision])
+    def constrain(self, own: Array) -> Array:
+        return at_most(at_least(own, MIN_PRECISION), MAX_PRECISION)
 
-    def unbounded_variance(self, bias: Array) -> Array:
-        return 1 / bias[self.n_units :]
+    def unbounded_variance(self, place: Place) -> Array:
+        return 1 / self.own[0, :]
 
 
 class UnitGaussian(Layer):
@@ -123,5 +120,5 @@ class UnitGaussian(Layer):
     def neutral(self, place: Place) -> Array:
         return place.full((1, self.size), 0.0)
 
-    def unbounded_variance(self, bias: Array) -> Array:
-        return namespace(bias).ones_like(bias)
+    def unbounded_variance(self, place: Place) -> Array:
+        return place.full(self.size, 1.0)

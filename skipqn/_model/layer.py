@@ -1,15 +1,18 @@
 """What the rest of the package needs to know about a layer of units."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from .._arrays.namespace import Array, Constant, Place, namespace
 from .._arrays.random import Random
+
+_NO_UNITS = np.empty(0, np.int64)
 
 
 class Alternatives(NamedTuple):
@@ -17,67 +20,90 @@ class Alternatives(NamedTuple):
 
     Attributes
     ----------
-    states : array of shape (n_values, n_entries)
-        Each value's statistic, in the unit's own entries.
+    statistics : array of shape (n_values, n_unit_features + n_unit_own)
+        Each value's unpacked statistic, in the unit's own entries.
     log_measure : float
         Logarithm of the weight of each value in the sum.
     """
 
-    states: Array
+    statistics: Array
     log_measure: float = 0.0
 
 
-class Kinds(NamedTuple):
-    """A layer's units, sorted into kinds that have the same states.
+class Kind(NamedTuple):
+    """Units that have the same number of features and of own biases.
 
     Attributes
     ----------
-    layers : list of Layer
-        One unit of each kind.
-    entries : list of ndarray of shape (n_members, n_entries)
-    kind_of_unit, member_of_unit : ndarray of shape (n_units,)
+    units : ndarray of shape (n_members,)
+    layer_for : callable
+        Takes positions in `units`, and returns a layer of one unit that is, in each row, the
+        member at that position.
     """
 
-    layers: list["Layer"]
-    entries: list[np.ndarray]
-    kind_of_unit: np.ndarray
-    member_of_unit: np.ndarray
+    units: np.ndarray
+    layer_for: Callable[[np.ndarray], Any]
 
 
 class Layer(ABC):
     """Independent units from an exponential family.
 
-    A state is stored as its sufficient statistic s, and has the probability
-    exp(s · field - A(field)). States, fields and means have the shape (n_rows, size).
+    A state has the probability exp(features · field + own statistic · own biases - A). The other
+    layer acts only on the *features*, through the field. Some units also have an *own* statistic,
+    whose biases shape their distribution: -v²/2 for a Gaussian, and a number's level, one-hot.
+
+    There are three widths of row:
+
+    - a field has `n_features` entries;
+    - a mean has `full_size`: the features, and then the own statistic;
+    - a state has `size`: the features, and then just one entry for each unit that has an own
+      statistic. `unpacked` widens it to a mean.
 
     Attributes
     ----------
-    unit_of_entry : ndarray of shape (size,)
-    n_linked : int
-        This many leading entries of the statistic have weights. The others have only a bias.
-    n_features : int
-        The number of rows of weights. `expand` turns them into a row for each linked entry.
-    n_plain : int
-        This many leading entries are features as they are. In a hidden layer, all are.
-    unit_of_feature : ndarray of shape (n_features,)
+    unit_of_feature, unit_of_entry, unit_of_mean : ndarray
+        The unit of each entry of a field, a state and a mean.
     counts : ndarray of shape (n_units,), or None
         Number of values of each unit, if finite.
+    own : array of shape (1 or n_rows, n_own), or None
+        The own biases, once `with_own` has set them. Methods that take a field need them.
     """
+
+    own: Array = None
 
     def __init__(
         self,
-        unit_of_entry: np.ndarray,
-        n_linked: int | None = None,
+        unit_of_feature: np.ndarray,
+        unit_of_own: np.ndarray = _NO_UNITS,
         counts: np.ndarray | None = None,
     ) -> None:
-        self.unit_of_entry, self.counts = unit_of_entry, counts
-        self.size, self.n_units = len(unit_of_entry), int(unit_of_entry.max()) + 1
-        self.n_linked = self.n_features = self.n_plain = self.size if n_linked is None else n_linked
-        self.unit_of_feature = unit_of_entry[: self.n_linked]
+        self.unit_of_feature = unit_of_feature
+        self.unit_of_own = unit_of_own
+        self.unit_of_entry = np.r_[unit_of_feature, np.unique(unit_of_own)]
+        self.unit_of_mean = np.r_[unit_of_feature, unit_of_own]
+        self.counts = counts
+        self.n_units = int(unit_of_feature.max()) + 1
+        self.n_features = len(unit_of_feature)
+        self.n_own = len(unit_of_own)
+        self.size = len(self.unit_of_entry)
+        self.full_size = len(self.unit_of_mean)
+        self.log2_states = math.inf if counts is None else float(np.log2(counts).sum())
+        self._entry_units = Constant(self.unit_of_entry)
+        self._mean_units = Constant(self.unit_of_mean)
 
-    @cached_property
-    def log2_states(self) -> float:
-        return math.inf if self.counts is None else float(np.log2(self.counts).sum())
+    def with_own(self, own: Array) -> Self:
+        """Return this layer with these own biases."""
+        if not self.n_own:
+            return self
+        layer = copy.copy(self)
+        layer.own = own
+        return layer
+
+    def on_grid(self, step: float) -> "Layer":
+        """Return a layer like this one, whose features are multiples of `step` if they can be."""
+        return self
+
+    # The distribution at a field
 
     @abstractmethod
     def log_normalizers(self, field: Array) -> Array:
@@ -89,7 +115,7 @@ class Layer(ABC):
 
     @abstractmethod
     def field(self, mean: Array) -> Array:
-        """Return a field that has this mean."""
+        """Return a field that has this mean, followed by the own biases that go with it."""
 
     @abstractmethod
     def covariance(self, field: Array, mean: Array) -> Callable[[Array], Array]:
@@ -99,29 +125,9 @@ class Layer(ABC):
     def draw(self, field: Array, random: Random) -> Array:
         """Draw states."""
 
-    @abstractmethod
-    def neutral(self, place: Place) -> Array:
-        """Return the mean statistic, of shape (1, size), of units that favour no value."""
-
-    def alternatives(self, unit: int, weights: Array, bias: Array) -> Alternatives:
-        """List a visible unit's values, given the parameters of its entries."""
-        raise NotImplementedError(f"{type(self).__name__} units are for the hidden layer.")
-
-    def statistic(self, values: Array) -> Array:
-        """Return the statistic of values of shape (n_rows, n_units)."""
-        return values
-
-    def expand(self, rows: Array) -> Array:
-        """Turn a row for each feature into a row for each linked entry."""
-        return rows
-
-    def contract(self, rows: Array) -> Array:
-        """Apply the transpose of `expand`."""
-        return rows
-
-    def features(self, states: Array) -> Array:
-        """Return what the weights act on, of shape (n_rows, n_features)."""
-        return self.contract(states[:, : self.n_linked].T).T
+    def move(self, field: Array, state: Array, random: Random) -> Array:
+        """Take one step of a Markov chain that keeps the distribution at `field`."""
+        return self.draw(field, random)
 
     def log_normalizer(self, field: Array) -> Array:
         """Return the whole layer's A, of shape (n_rows,)."""
@@ -136,9 +142,78 @@ class Layer(ABC):
         """Return each entry's variance, in a layer whose units have one entry each."""
         return self.covariance(field, mean)(1.0)
 
-    def move(self, field: Array, state: Array, random: Random) -> Array:
-        """Take one step of a Markov chain that keeps the distribution at `field`."""
-        return self.draw(field, random)
+    def alternatives(self, unit: int, weights: Array, bias: Array) -> Alternatives:
+        """List a visible unit's values, given its weights, and its biases with the own last."""
+        raise NotImplementedError(f"{type(self).__name__} units are for the hidden layer.")
+
+    # States
+
+    def statistic(self, values: Array) -> Array:
+        """Return the states that have these values, of shape (n_rows, n_units)."""
+        return values
+
+    def features(self, states: Array) -> Array:
+        """Return what the weights act on, from states or means."""
+        return states[:, : self.n_features] if self.n_own else states
+
+    def unpacked(self, states: Array) -> Array:
+        """Return states in the layout of a mean."""
+        if not self.n_own:
+            return states
+        own = self.own_statistic(states[:, self.n_features :])
+        return namespace(states).concat([self.features(states), own], axis=1)
+
+    def sums(self, states: Array, weights: Array) -> Array:
+        """Return weights @ unpacked(states). The states may be sparse."""
+        sums = weights @ states
+        if not self.n_own:
+            return sums
+        own = self.own_sums(states[:, self.n_features :], weights)
+        return namespace(sums).concat([sums[: self.n_features], own])
+
+    def own_statistic(self, entries: Array) -> Array:
+        """Return the own statistic, from the entries of states that follow the features."""
+        return entries
+
+    def own_sums(self, entries: Array, weights: Array) -> Array:
+        """Return weights @ own statistic. `entries` may be sparse."""
+        return weights @ entries
+
+    def own_products(self, entries: Array, biases: Array) -> Array:
+        """Return own statistic @ biases.T. `entries` may be sparse."""
+        return entries @ biases.T
+
+    def own_terms(self, entries: Array) -> Array:
+        """Return own statistic · own biases, for each row."""
+        if self.own.shape[0] == 1:
+            return self.own_products(entries, self.own)[:, 0]
+        return namespace(entries).vecdot(self.own_statistic(entries), self.own)
+
+    def per_entry(self, per_unit: Array) -> Array:
+        """Repeat each unit's column for each of its entries in a state."""
+        return per_unit if self.size == self.n_units else self._entry_units.take(per_unit)
+
+    def per_mean(self, per_unit: Array) -> Array:
+        """Repeat each unit's column for each of its entries in a mean."""
+        return per_unit if self.size == self.n_units else self._mean_units.take(per_unit)
+
+    @cached_property
+    def entries_of_unit(self) -> list[Constant]:
+        """Each unit's positions in a mean. Those of its features come first."""
+        order = np.argsort(self.unit_of_mean, kind="stable")
+        bounds = np.cumsum(np.bincount(self.unit_of_mean))[:-1]
+        return [Constant(entries) for entries in np.split(order, bounds)]
+
+    def kinds(self) -> list[Kind]:
+        """Sort the units into kinds."""
+        one = type(self)(1)  # type: ignore[arg-type]
+        return [Kind(np.arange(self.n_units), lambda members: one)]
+
+    # What training needs
+
+    @abstractmethod
+    def neutral(self, place: Place) -> Array:
+        """Return the mean, of shape (1, full_size), of units that favour no value."""
 
     def realize(self, rows: Array, random: Random) -> Array:
         """Draw states from data rows, which may hold probabilities."""
@@ -148,51 +223,18 @@ class Layer(ABC):
         """Return the variance of each entry of `realize(rows)`."""
         return 0 * rows
 
-    def resolution(self, bias: Array) -> Array:
-        """Return the variance, for each entry, below which the data's structure is noise."""
-        return namespace(bias).ones_like(bias)
+    def resolution(self, place: Place) -> Array:
+        """Return the variance, for each entry of a mean, below which structure is noise."""
+        return place.full(self.full_size, 1.0)
 
     def blur(self, place: Place) -> Array:
-        """Return what training adds to the data's mean statistic, of shape (size,)."""
-        return place.full(self.size, 0.0)
+        """Return what training adds to the data's mean, of shape (full_size,)."""
+        return place.full(self.full_size, 0.0)
 
-    def constrain(self, bias: Array) -> Array:
-        """Return the nearest biases that give a proper distribution."""
-        return bias
+    def constrain(self, own: Array) -> Array:
+        """Return the nearest own biases that give a proper distribution."""
+        return own
 
-    def unbounded_variance(self, bias: Array) -> Array | None:
-        """Return, for each feature, how fast its mean can grow with a large field.
-
-        It is 0 for a bounded one, and None if all are bounded.
-        """
-        return None
-
-    @cached_property
-    def _unit_of_entry(self) -> Constant:
-        return Constant(self.unit_of_entry)
-
-    def per_entry(self, per_unit: Array) -> Array:
-        """Repeat each unit's column for each entry of its statistic."""
-        is_plain = self.size == self.n_units
-        return per_unit if is_plain else self._unit_of_entry.take(per_unit)
-
-    def prototypes(self) -> list[tuple["Layer", np.ndarray]]:
-        """Return layers of one unit, each with the numbers of the units that are like it."""
-        return [(type(self)(1), np.arange(self.n_units))]  # type: ignore[arg-type]
-
-    @cached_property
-    def kinds(self) -> Kinds:
-        order = np.argsort(self.unit_of_entry, kind="stable")
-        first = np.searchsorted(self.unit_of_entry[order], np.arange(self.n_units))
-        kinds = Kinds([], [], *np.zeros((2, self.n_units), np.int32))
-        for i, (layer, units) in enumerate(self.prototypes()):
-            kinds.layers.append(layer)
-            kinds.entries.append(order[first[units, None] + np.arange(layer.size)].astype(np.int32))
-            kinds.kind_of_unit[units], kinds.member_of_unit[units] = i, np.arange(len(units))
-        return kinds
-
-    @cached_property
-    def entries_of_unit(self) -> list[Constant]:
-        order = np.argsort(self.unit_of_entry, kind="stable")
-        bounds = np.cumsum(np.bincount(self.unit_of_entry))[:-1]
-        return [Constant(entries) for entries in np.split(order, bounds)]
+    def unbounded_variance(self, place: Place) -> Array:
+        """Return how fast each feature's mean can grow with a large field: 0 if it is bounded."""
+        return place.full(self.n_features, 0.0)

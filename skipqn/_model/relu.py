@@ -51,15 +51,16 @@ class ReLU(Layer):
         inverted = safe - special("ndtri", u * special("ndtr", safe))
         # In the far tail, h (h / 2 - field) + h / |field| is exponential, to a part in 10^4.
         rate = -at_most(field, _LOWEST_FIELD)
-        rate, energy = rate + 1 / rate, -xp.log(u)
+        rate = rate + 1 / rate
+        energy = -xp.log(u)
         tail = 2 * energy / (rate + xp.sqrt(rate * rate + 2 * energy))
         return xp.where(field < _LOWEST_FIELD, tail, at_least(inverted, 0.0))
 
     def neutral(self, place: Place) -> Array:
         return place.full((1, self.size), math.sqrt(2 / math.pi))
 
-    def resolution(self, bias: Array) -> Array:
-        return _RESOLUTION * namespace(bias).ones_like(bias)
+    def resolution(self, place: Place) -> Array:
+        return place.full(self.size, _RESOLUTION)
 
-    def unbounded_variance(self, bias: Array) -> Array:
-        return namespace(bias).ones_like(bias)
+    def unbounded_variance(self, place: Place) -> Array:
+        return place.full(self.size, 1.0)

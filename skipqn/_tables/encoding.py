@@ -20,7 +20,7 @@ from .._arrays.sparse import dense
 from .._model.concatenation import Concatenation, concatenate
 from .._model.layer import Layer
 from .binary import BinaryEncoder
-from .categorical import CategoricalEncoder, unpooled
+from .categorical import CategoricalEncoder
 from .column import Cells, Column, is_missing
 from .dates import Dates
 from .doubts import doubts_of_rows
@@ -158,24 +158,6 @@ class Encoding:
         first = self.encoders[0]
         return len(self.encoders) == 1 and type(first) is BinaryEncoder and first.keeps_zeros
 
-    def with_labels(self, labels: Labels, n_rows: float) -> "Encoding":
-        """Return the encoding of this table with a column of labels after its last."""
-        levels, shares = unpooled(len(labels.labels))
-        encoder = CategoricalEncoder(np.array([self.n_columns]), [levels], [shares], n_rows)
-        # Gaussian and numeric units stay last.
-        at = sum(e.name not in ("gaussian", "numeric") for e in self.encoders)
-        encoders, layout = (
-            [*self.encoders[:at], encoder, *self.encoders[at:]],
-            self.layout and self.layout.with_column("label"),
-        )
-        return replace(
-            self,
-            encoders=encoders,
-            readers=self.readers | {self.n_columns: labels},
-            layout=layout,
-            gives_frames=layout is not None,
-        )
-
     def locate(self, column: int) -> tuple[Encoder, int]:
         """Return a column's encoder, and its position there."""
         i = int(self._order.host[column])
@@ -238,17 +220,21 @@ class Encoding:
             for e, x in zip(self.encoders, blocks, strict=True)
         ]
 
-        def joined(k: int, per_unit: bool) -> Array | None:
-            if all(part[k] is None for part in parts):
+        def side_by_side(pieces: list[Array | None], widths: list[int]) -> Array | None:
+            if all(piece is None for piece in pieces):
                 return None
-            widths = [part.n_units if per_unit else part.size for part in layer.parts]
-            pieces = [
-                place.full((X.shape[0], w), 0.0) if p[k] is None else p[k]
-                for p, w in zip(parts, widths, strict=True)
-            ]
-            return place.xp.concat(pieces, axis=1) if per_unit else layer.join(pieces)
+            pairs = zip(pieces, widths, strict=True)
+            full = [place.full((X.shape[0], width), 0.0) if x is None else x for x, width in pairs]
+            return place.xp.concat(full, axis=1)
 
-        return EncodedRows(*(joined(k, k in (1, 2)) for k in range(4)))
+        n_units = [part.n_units for part in layer.parts]
+        n_features = [part.n_features for part in layer.parts]
+        return EncodedRows(
+            layer.join([part.v for part in parts]),
+            side_by_side([part.missing for part in parts], n_units),
+            side_by_side([part.log_offset for part in parts], n_units),
+            side_by_side([part.ruled_out for part in parts], n_features),
+        )
 
     def decode(self, v: Array, random: Random | None = None) -> Array:
         """Return numbers: estimates from means, or with `random`, draws from states."""

@@ -10,7 +10,7 @@ from .._arrays.namespace import Array, Constant, Place, to_numpy
 from .._arrays.random import Random
 from .._arrays.sparse import dense
 from .._model.numeric import Numeric
-from .encoder import EncodedRows, Encoder, Extent
+from .encoder import EncodedRows, Encoder, Extent, with_mask
 from .levels import Levels
 
 # The most levels and basis functions for a column, and for a table, which wide ones must share.
@@ -45,17 +45,12 @@ class NumericEncoder(Encoder):
         return place.array(self._each(Levels.codes, X))
 
     def rows(self, X: Array, place: Place, extent: Extent, *, smooth: bool) -> EncodedRows:
-        xp, one_hot = place.xp, self.layer.statistic
-        codes = place.array(self._each(Levels.positions if smooth else Levels.codes, X))
-        missing = place.array(xp.isnan(codes)) if extent.has_missing else None
+        positions = place.array(self._each(Levels.positions if smooth else Levels.codes, X))
+        positions, missing = with_mask(positions, extent.has_missing)
         if not smooth:
             offset = place.array(self._each(Levels.log_within, X))
-            return EncodedRows(self.layer.statistic(codes), missing, offset)
-        below = xp.floor(codes)
-        share = self.layer.per_entry(xp.where(xp.isnan(codes), xp.zeros_like(codes), codes - below))
-        p = one_hot(below)
-        p += share * (one_hot(below + 1) - p)
-        return EncodedRows(p, missing)
+            return EncodedRows(self.layer.statistic(positions), missing, offset)
+        return EncodedRows(self.layer.interpolated(positions), missing)
 
     def strangers(self, X: np.ndarray) -> np.ndarray:
         low, high = self._range
@@ -76,6 +71,7 @@ class NumericEncoder(Encoder):
 
     def estimates(self, mean: Array) -> Array:
         place, segments = Place.of(mean), self.layer.segments
+        mean = mean[:, self.layer.n_features :]
         values = to_numpy(segments.sums(mean * self._means.numbers(place)) / segments.sums(mean))
         bounds = segments.bounds
         return place.array(
@@ -83,7 +79,7 @@ class NumericEncoder(Encoder):
         )
 
     def draws(self, states: Array, random: Random) -> Array:
-        codes = self.layer.segments.argmax(states)
+        codes = self.layer.levels(states[:, self.layer.n_features :])
         draw = lambda levels, level: levels.draw(level, random.host.random((2, len(level))))  # noqa: E731
         return Place.of(states).array(self._each(draw, codes))
 

@@ -1,1 +1,1 @@
-"""One training loop, and the four trainers that it drives."""
+"""Training: objectives say what is maximised, solvers take one step, and control runs a fit."""

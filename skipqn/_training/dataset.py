@@ -84,8 +84,6 @@ class Dataset:
         Of the cells.
     is_whole : bool
         Whether all values are whole numbers. If not, binary units read them as probabilities.
-    has_missing_features : bool
-        False if the only cells that can be missing are labels.
     """
 
     read: Reader
@@ -95,7 +93,6 @@ class Dataset:
     counts: np.ndarray
     missing_share: float
     is_whole: bool
-    has_missing_features: bool = True
 
     @classmethod
     def scan(cls, read: Reader, visible: Layer, place: Place, weights: np.ndarray) -> "Dataset":
@@ -137,8 +134,8 @@ class Dataset:
     @cached_property
     def is_grey(self) -> bool:
         """Whether some cells are probabilities."""
-        neutral = self.visible.neutral(Place())
-        return not self.is_whole and bool(self.visible.row_variance(neutral).any())
+        halves = np.full((1, self.visible.size), 0.5)
+        return not self.is_whole and bool(self.visible.row_variance(halves).any())
 
     @property
     def is_scant(self) -> bool:
@@ -172,9 +169,8 @@ class Dataset:
             held[rng.integers(len(held))] = 1
         if (held == n).all():
             return None
-        return self.reweighted(self.counts * (1 - held / n)), self.reweighted(
-            self.counts * held / n
-        )
+        held_counts = self.counts * (held / n)
+        return self.reweighted(self.counts - held_counts), self.reweighted(held_counts)
 
     def reweighted(self, counts: np.ndarray) -> "Dataset":
         return replace(self, index=self.index[counts > 0], counts=counts[counts > 0])
@@ -211,19 +207,26 @@ class Dataset:
         values = self.place.array(dense(self.read(self.place.xp.take(self._index, positions))))
         return values if self.is_whole else _on_grid(values)
 
-    @cached_property
-    def _cached_values(self) -> Array | None:
-        is_small = len(self.index) * self.visible.n_units <= _MAX_CACHED_CELLS
-        return self._read(self._everything[0]) if is_small else None
-
-    def _part(self, positions: Array, weights: Array) -> BatchPart:
-        xp, cache = self.place.xp, self._cached_values
-        values = self._read(positions) if cache is None else xp.take(cache, positions, axis=0)
+    def _encoded(self, positions: Array) -> tuple[Array, Array | None]:
+        """Return some rows' states, and a mask of their missing units if any row has one."""
+        xp, values = self.place.xp, self._read(positions)
         if not self.missing_share:
-            return BatchPart(self.visible.statistic(values), None, weights)
+            return self.visible.statistic(values), None
         missing = xp.isnan(values)
         v = self.visible.statistic(xp.where(missing, xp.zeros_like(values), values))
-        return BatchPart(v, self.place.array(missing), weights)
+        return v, self.place.array(missing)
+
+    @cached_property
+    def _cached(self) -> tuple[Array, Array | None] | None:
+        is_small = len(self.index) * self.visible.size <= _MAX_CACHED_CELLS
+        return self._encoded(self._everything[0]) if is_small else None
+
+    def _part(self, positions: Array, weights: Array) -> BatchPart:
+        if self._cached is None:
+            return BatchPart(*self._encoded(positions), weights)
+        xp, (v, missing) = self.place.xp, self._cached
+        missing = None if missing is None else xp.take(missing, positions, axis=0)
+        return BatchPart(xp.take(v, positions, axis=0), missing, weights)
 
     def _split_up(
         self, positions: Array, weights: Array, cells: int = _PART_CELLS
@@ -231,14 +234,11 @@ class Dataset:
         for rows in blocks(positions.shape[0], self.visible.size, cells):
             yield self._part(positions[rows], weights[rows])
 
-    @cached_property
-    def _cached_whole(self) -> list[BatchPart] | None:
-        is_small = len(self.index) * self.visible.size <= _MAX_CACHED_CELLS
-        return list(self._split_up(*self._everything)) if is_small else None
-
     def whole(self) -> Iterator[BatchPart]:
         """Return all rows as one batch."""
-        return iter(self._cached_whole or self._split_up(*self._everything))
+        if self._cached is None:
+            return self._split_up(*self._everything)
+        return iter([BatchPart(*self._cached, self._everything[1])])
 
     def batch(self, positions: Array) -> Iterator[BatchPart]:
         """Return the distinct rows at these positions, with equal weights."""
@@ -250,16 +250,10 @@ class Dataset:
             return self._everything
         return positions, self.place.full(positions.shape[0], 1 / positions.shape[0])
 
-    @cached_property
-    def observed_cells(self) -> sparse.csr_array:
-        """The values that are not missing, zeros included, with a row for each position."""
-        parts, kinds = [], self.visible.kinds
-        can_vary = np.array([one.log2_states > 0 for one in kinds.layers])[kinds.kind_of_unit]
+    def values(self) -> Iterator[np.ndarray]:
+        """Yield blocks of all rows on the host, with a value or NaN for each unit."""
         for rows in blocks(len(self.index), self.visible.n_units, _PART_CELLS):
-            values = to_numpy(self._read(self._everything[0][rows]))
-            where = np.nonzero(~np.isnan(values) & can_vary)
-            parts.append(sparse.csr_array((values[where], where), values.shape))
-        return sparse.vstack(parts, "csr")
+            yield to_numpy(self._read(self._everything[0][rows]))
 
     def shuffled_pass(self, rng: np.random.Generator) -> np.ndarray:
         return rng.permutation(self._systematic(self.pass_length, rng.random()))

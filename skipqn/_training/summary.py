@@ -16,7 +16,7 @@ class Summary:
 
     Attributes
     ----------
-    mean : ndarray of shape (1, visible.size)
+    mean : ndarray of shape (1, visible.full_size)
         Of each entry's observed cells, with one neutral row added.
     variance : float
         Total variance of the features, in states drawn from the rows.
@@ -35,32 +35,27 @@ class Summary:
 
     @classmethod
     def of(cls, data: Dataset) -> "Summary":
-        visible, xp, sums, moments = data.visible, data.place.xp, 0.0, 0.0
+        visible, n = data.visible, data.visible.n_features
         size = min(_MAX_ROWS, max(1024, _MAX_CELLS // visible.size))
+        seen, sums = np.zeros(visible.n_units), np.zeros(visible.full_size)
+        squares, noise = np.zeros((2, n))
         for v, missing, weights in data.sample(size):
-            seen = data.place.full(visible.n_units, 0.0) + xp.sum(weights)
+            seen += to_numpy(weights).sum()
             if missing is not None:
-                seen, v = weights @ (1 - missing), v * visible.per_entry(1 - missing)
-            x, noise = (
-                visible.features(v),
-                weights @ visible.row_variance(v) if data.is_grey else 0 * v[0, :],
-            )
-            totals = visible.per_entry(seen[None, :])[0, :], weights @ v, noise
-            sums = sums + np.array([to_numpy(total) for total in totals], dtype=float)
-            moments = moments + np.array(
-                [to_numpy(weights @ x), to_numpy(weights @ (x * x))], dtype=float
-            )
-        seen, first, noise = np.asarray(sums)
-        n_rows, share = min(data.effective_size, size), np.maximum(seen, 1e-12)
-        mean = (n_rows * first + visible.neutral(Place().double)) / (n_rows * seen + 1)
-        centre, square = (
-            moments / share[np.unique(visible.unit_of_entry, True)[1][visible.unit_of_feature]]
-        )
-        grey = float((noise / share).sum())
-        variance = float(np.maximum(square - centre**2, 0).sum()) + grey
-        return cls(
-            mean, variance, grey / (variance + 1e-30), visible.n_features, 1 - data.absent_share
-        )
+                seen -= to_numpy(weights @ missing)
+                v = v * visible.per_entry(1 - missing)
+            sums += to_numpy(visible.sums(v, weights))
+            squares += to_numpy(weights @ visible.features(v) ** 2)
+            if data.is_grey:
+                noise += to_numpy(weights @ visible.row_variance(v))[:n]
+
+        seen = np.maximum(seen, 1e-6 / size)[visible.unit_of_mean]
+        n_rows = min(data.effective_size, size)
+        mean = (n_rows * sums + visible.neutral(Place().double)) / (n_rows * seen + 1)
+        variances = np.maximum(squares / seen[:n] - (sums[:n] / seen[:n]) ** 2, 0)
+        grey = float((noise / seen[:n]).sum())
+        variance = float(variances.sum()) + grey
+        return cls(mean, variance, grey / (variance + 1e-30), n, 1 - data.absent_share)
 
     @property
     def mean_variance(self) -> float:

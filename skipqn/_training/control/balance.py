@@ -4,23 +4,25 @@ Where chains cannot move between clusters, the gradient says nothing about their
 drift. Annealing inside each region measures them, with no help from the training chains' shares.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from .._arrays.namespace import Array, to_numpy
-from .._arrays.random import Random
-from .._inference.ensemble import Ensemble, WeightedStates
-from .._inference.regions import N_CHAINS, N_SEARCHES, Ascent, Regions
-from .._inference.sampler import Chains
-from .._model.rbm import RBM
-from . import cg
-from .completion import fixed_states
-from .loop import Loop
-from .schedule import Budget
-from .state import TrainingState
+from ..._arrays.namespace import Array, to_numpy
+from ..._arrays.random import Random
+from ..._inference.ensemble import Ensemble, WeightedStates
+from ..._inference.regions import N_CHAINS, N_SEARCHES, Ascent, Regions
+from ..._inference.sampler import Chains
+from ..._model.rbm import RBM
+from ..loop import Loop
+from ..solvers import cg
+from ..state import TrainingState
+from .schedule import HOLD, Budget
 
+# The share of the training's work that the check may take. A round of it costs about so many steps,
+# so a fit of a set length is checked only if that share covers one.
+CHECK_SHARE, _ROUND_STEPS = 0.06, 30
 _ROWS, _MAX_CELLS, _ROW_STARTS, _CHAIN_STARTS, _KEPT_CHAINS = 8192, 2**23, 320, 64, 256
 _SWEEPS_PER_SEARCH, _MAX_SEARCHES = 100, 1024
 _FIRST_STEPS, _MAX_ROUNDS, _SUSPECTS = 24, 16, 24
@@ -84,9 +86,9 @@ class _Survey:
     """
 
     def __init__(self, loop: Loop, state: TrainingState, max_sweeps: float, budget: Budget) -> None:
-        data, self._random = loop.problem.data, loop.random
+        data, self._random = loop.objective.data, loop.random
         part = data.head(min(_ROWS, max(256, _MAX_CELLS // data.visible.size)))
-        self.v, self._weights = fixed_states(data, part, state.average, state.chains), part.weights
+        self.v, self._weights = loop.objective.fixed_states(part, state), part.weights
         self._floor = 0.3 / max(data.effective_size, 100)
         self._max_sweeps, self._budget, self._effort = max_sweeps, budget, (N_CHAINS, _FIRST_STEPS)
         self._sweeps_if_drifting = np.clip(_DRIFTING_SWEEPS, max_sweeps, 5 * max_sweeps)
@@ -131,22 +133,31 @@ class _Survey:
         return of_states - to_numpy(self._weights) @ of_rows
 
 
-def balanced(loop: Loop, state: TrainingState, max_sweeps: float, budget: Budget) -> TrainingState:
+def needs_balancing(loop: Loop, explored: TrainingState, ends_itself: bool) -> bool:
+    objective, model = loop.objective, explored.model
+    is_likelihood = objective.is_likelihood and objective.completion.sparsity is None
+    is_long = ends_itself or CHECK_SHARE * explored.n_steps / HOLD >= _ROUND_STEPS
+    # Between two unbounded layers, a small step can raise a mode that no chain has seen.
+    is_safe = model.visible.counts is not None or model.hidden.counts is not None
+    # Even with exact expectations, an average of iterates need not have their shares.
+    return is_likelihood and loop.averages and is_safe and is_long
+
+
+def balanced(loop: Loop, state: TrainingState, budget: Budget) -> TrainingState:
     """Return the state with its average model mended, and with chains that stand for that model.
 
     Parameters
     ----------
-    max_sweeps : float
-        The most sweeps of single chains to spend on one measurement, until one finds a fault.
     budget : Budget
         No further round starts unless its time allows.
     """
+    max_sweeps = CHECK_SHARE * state.n_steps * len(state.chains) * (2 + state.n_sweeps)
     survey, random, place = _Survey(loop, state, max_sweeps, budget), loop.random, state.model.place
     best, least = state, np.inf  # of the models that were measured
     for n_rounds in range(1, _MAX_ROUNDS + 1):
         begun, model = budget.elapsed(), state.average
         shares = survey.measure(state)
-        state, divergence = replace(state, chains=shares.chains(random)), shares.divergence
+        state, divergence = state._replace(chains=shares.chains(random)), shares.divergence
         if divergence < _NEGLIGIBLE:
             break
         heavy = np.flatnonzero(shares.excess[shares.ascent.region] > 1)
@@ -160,7 +171,7 @@ def balanced(loop: Loop, state: TrainingState, max_sweeps: float, budget: Budget
         is_last = divergence < n_rounds * _SMALL or n_rounds == _MAX_ROUNDS
         if is_last := is_last or not budget.allows(1, since=begun):
             length = min(length, _BLIND_RISE / max(float(rises.max()), 1e-9))
-        state = replace(state, model=(model := model.moved(length * step)), average=model)
+        state = state._replace(model=(model := model.moved(length * step)), average=model)
         if is_last:
             break
         risen = place.xp.take(survey.v, place.move(np.argsort(-rises)[: _SUSPECTS // 3]), axis=0)

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._arrays.functions import inner, with_ones
-from .._arrays.namespace import Array, Place, to_numpy
-from .._model.layer import Layer
-from .._model.rbm import RBM
-from .cells import Cells
-from .dataset import Dataset
+from ..._arrays.functions import inner, with_ones
+from ..._arrays.namespace import Array, Place, to_numpy
+from ..._model.independent import Independent
+from ..._model.layer import Layer
+from ..._model.rbm import RBM
+from .cells import CellTable
 from .prior import Prior
 
 _MAX_PSEUDO_COUNT, _MIN_FAMILY, _MAX_CELLS = 10.0, 10, 2**21
@@ -26,13 +26,13 @@ class Pooling:
     ----------
     seen : ndarray of shape (n_units,)
         The share of the rows that have each unit.
-    means : array of shape (visible.size,)
+    means : array of shape (1, visible.full_size)
     counts : array of shape (1, n_units)
         Of the pseudo-cells.
     families : array of shape (n_features + 1, n_families)
         Marks the features that share a mean, scaled so that families @ families.T gives it.
-    blur : array of shape (visible.size,)
-        The layer's, for the cells that are there.
+    blur : array of shape (visible.full_size,)
+        The layer's `blur`, times the share of the rows that have each unit.
     """
 
     seen: np.ndarray
@@ -42,23 +42,28 @@ class Pooling:
     blur: Array
 
     @classmethod
-    def of(cls, data: Dataset) -> "Pooling":
-        visible, place = data.visible, data.place
-        size = max(1024, _MAX_CELLS * len(data.index) // max(1, data.observed_cells.nnz))
-        cells = Cells.of(data, *data.spread_over(size))
-        weights, n_rows = to_numpy(cells.weights), min(size, data.effective_size)
+    def of(cls, table: CellTable) -> "Pooling":
+        data, visible, host = table.data, table.data.visible, Place().double
+        size = max(1024, _MAX_CELLS * len(data.index) // max(1, table.values.nnz))
+        cells = table.rows(*data.spread_over(size))
+        weights = to_numpy(cells.weights)
+        n_rows = min(size, data.effective_size)
         seen, counts = np.zeros(visible.n_units), np.ones((1, visible.n_units))
-        means = visible.neutral(Place().double)[0].copy()
-        for _, rows, entries, statistics in cells.groups:
-            _, first, member = np.unique(entries[:, 0], True, True)
-            entries = entries[first]
-            shares = np.bincount(member, weights[rows])
-            seen[units := visible.unit_of_entry[entries[:, 0]]] = shares
-            mean, counts[0, units] = _pseudo_cells(statistics, member, n_rows * weights[rows])
-            means[entries] += (mean - means[entries]) * len(rows) / (len(rows) + 1)
-        blur = visible.blur(Place()) * seen[visible.unit_of_entry]
+        means = visible.neutral(host).copy()
+        for group in cells.groups:
+            units, first, member = np.unique(group.units, return_index=True, return_inverse=True)
+            seen[units] = np.bincount(member, weights[group.rows])
+            statistics = group.layer.unpacked(group.states)
+            mean, counts[0, units] = _pseudo_cells(statistics, member, n_rows * weights[group.rows])
+            entries = np.c_[group.features[first], visible.n_features + group.own[first]]
+            means[0, entries] += (mean - means[0, entries]) * len(member) / (len(member) + 1)
+        # Numbers of one kind may differ in their bases, so their features follow from their levels.
+        pooled = Independent.with_mean(visible, means)
+        means = pooled.layer.mean(pooled.field)
+        blur = visible.blur(host) * seen[visible.unit_of_mean]
         counts *= data.total / data.effective_size
-        return cls(seen, *map(place.array, (means, counts, _families(visible, seen), blur)))
+        families = _families(visible, table.kind_of_unit, seen)
+        return cls(seen, *map(data.place.array, (means, counts, families, blur)))
 
 
 @dataclass(frozen=True)
@@ -76,18 +81,20 @@ class PooledPrior(Prior):
 
     def _pseudo_loss(self, model: RBM) -> Array:
         pooling, visible = self.pooling, model.visible
-        field, counts = model.visible_field(self.activity[None, :]), pooling.counts
-        loss = inner(counts, visible.log_normalizers(field))
-        loss -= inner(visible.per_entry(counts) * pooling.means, field)
+        field = model.visible_field(self.activity[None, :])
+        biases = model.place.xp.concat([field[0, :], model.own_bias])
+        loss = inner(pooling.counts, visible.log_normalizers(field))
+        loss -= inner(visible.per_mean(pooling.counts) * pooling.means, biases)
         return loss - self.n_rows * inner(pooling.blur, model.visible_bias)
 
     def gradient(self, model: RBM) -> Array:
         pooling, visible, h = self.pooling, model.visible, self.activity[None, :]
-        excess = visible.per_entry(pooling.counts) * (model.visible_mean(h) - pooling.means)
-        matrix, rest = model.split(self._pull(model, self.alpha / self.n_rows))
-        matrix += with_ones(visible.features(excess / self.n_rows)).T * with_ones(h)
+        excess = model.visible_mean(h) - pooling.means
+        excess *= visible.per_mean(pooling.counts) / self.n_rows
+        matrix, own = model.coupling.split(self._pull(model, self.alpha / self.n_rows))
+        matrix += with_ones(visible.features(excess)).T * with_ones(h)
         return self._with_biases(
-            model, model.join(matrix, rest), excess - self.n_rows * pooling.blur
+            model, model.coupling.join(matrix, own), excess[0, :] - pooling.blur
         )
 
     def _pull(self, model: RBM, scale: float) -> Array:
@@ -95,8 +102,9 @@ class PooledPrior(Prior):
         return self._centred(model, super()._pull(centred, scale))
 
     def _centred(self, model: RBM, vector: Array) -> Array:
-        families, (matrix, rest) = self.pooling.families, model.split(vector)
-        return model.join(matrix - families @ (families.T @ matrix), rest)
+        families = self.pooling.families
+        matrix, own = model.coupling.split(vector)
+        return model.coupling.join(matrix - families @ (families.T @ matrix), own)
 
 
 def _pseudo_cells(x: np.ndarray, unit: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
@@ -112,13 +120,11 @@ def _pseudo_cells(x: np.ndarray, unit: np.ndarray, weights: np.ndarray) -> tuple
     return centre, np.clip(within / max(between, 1e-30), 1.0, _MAX_PSEUDO_COUNT)
 
 
-def _families(visible: Layer, seen: np.ndarray) -> np.ndarray:
+def _families(visible: Layer, kind_of_unit: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """Group the features by their unit's kind, and by their place in the unit."""
     units = visible.unit_of_feature
-    keys = (
-        visible.kinds.kind_of_unit[units],
-        np.arange(len(units)) - np.searchsorted(units, units),
-    )
+    place_in_unit = np.arange(len(units)) - np.searchsorted(units, units)
+    keys = kind_of_unit[units], place_in_unit
     _, family, sizes = np.unique(keys, axis=1, return_inverse=True, return_counts=True)
     shared = np.flatnonzero(np.bincount(family, seen[units] > 0) >= _MIN_FAMILY)
     return (np.r_[family, -1][:, None] == shared) / np.sqrt(sizes[shared] + 1)

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .._arrays.functions import as_type_of, inner
-from .._arrays.namespace import Array, Place
-from .._inference.ensemble import total
+from ..._arrays.functions import as_type_of, inner, total
+from ..._arrays.namespace import Array, Place
 
 Curvature = Callable[[Array], tuple[Array, Callable[[], Array]]]
 """Maps D to ⟨D, H D⟩ and to a function that computes H D, which the last iteration skips."""

@@ -4,6 +4,8 @@ import math
 import time
 from dataclasses import dataclass
 
+from ..objectives.objective import Objective
+
 # Steps keep their length for this share of a fit, and then shrink linearly to this share of it.
 HOLD, _FINAL_PACE = 0.4, 0.03
 _STREAM_BATCH = 48
@@ -20,28 +22,39 @@ class Batches:
     last: int
 
     @classmethod
-    def growing(
-        cls, width: int, n_rows: float, *, is_accelerator: bool, row_share: float = 1.0
+    def for_fit(
+        cls, objective: Objective, batch_size: int | str | None, n_rows: float
     ) -> "Batches":
-        """Choose for layers this wide, and so that `n_rows` give at least 200 steps.
-
-        Rows that take only `row_share` of a whole row's work come in greater numbers.
-        """
-        last = int(max(64, min(_MAX_BATCH, _MAX_BATCH_CELLS // width)) / row_share)
+        """Choose for a fit that will draw `n_rows`, so that they give at least 200 steps."""
+        pass_length, largest = objective.data.pass_length, _largest_batch(objective)
+        if batch_size is None:  # this is only the number of chains
+            return cls.fixed(min(largest, max(pass_length, 256)))
+        if not isinstance(batch_size, str):
+            return cls.fixed(min(batch_size, pass_length))
         # An accelerator's step costs the same until its batch is in the thousands.
-        first = 16 * _FIRST_BATCH if is_accelerator else _FIRST_BATCH
-        return cls(int(max(16, min(first / row_share, last, n_rows / 200))), last)
+        first = _MAX_BATCH if objective.data.place.is_accelerator else _FIRST_BATCH
+        return cls(max(16, int(min(first / objective.row_cost, largest, n_rows / 200))), largest)
 
     @classmethod
     def for_stream(cls, width: int, batch_size: int | str | None, n_rows: int) -> "Batches":
         """A stream's length is unknown, so it starts as a short fit would."""
-        growing = cls.growing(width, 200 * _STREAM_BATCH, is_accelerator=False)
-        size = n_rows if batch_size is None else batch_size
-        return growing if isinstance(size, str) else cls(*[min(size, growing.last)] * 2)
+        largest = max(64, min(_MAX_BATCH, _MAX_BATCH_CELLS // width))
+        if isinstance(batch_size, str):
+            return cls(_STREAM_BATCH, largest)
+        return cls.fixed(min(batch_size or n_rows, largest))
+
+    @classmethod
+    def fixed(cls, size: int) -> "Batches":
+        return cls(size, size)
 
     def size(self, n_steps: int) -> int:
         more = min(self.first, _FIRST_BATCH) * (math.sqrt(1 + n_steps / _GROWTH_STEPS) - 1)
         return min(self.last, self.first + int(more) // 8 * 8)
+
+
+def _largest_batch(objective: Objective) -> int:
+    width = max(objective.data.visible.size, objective.hidden.size)
+    return int(max(64, min(_MAX_BATCH, _MAX_BATCH_CELLS // width)) / objective.row_cost)
 
 
 @dataclass(frozen=True)

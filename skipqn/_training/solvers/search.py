@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from .._arrays.functions import inner
-from .._arrays.namespace import Array
-from .._model.rbm import RBM
+from ..._arrays.functions import inner
+from ..._arrays.namespace import Array
+from ..._model.rbm import RBM
 
 _MAX_HALVINGS = 12
 CONVERGED = 1e-9

@@ -1,26 +1,39 @@
 """An approximation to the inverse of the Fisher matrix."""
 
-from .._arrays.functions import at_least, at_most, inverse, with_ones
-from .._arrays.namespace import Array, Place, namespace
-from .._arrays.random import Random
-from .._arrays.threads import matmul
-from .._inference.ensemble import WeightedStates
-from .._model.rbm import RBM
+from typing import NamedTuple
+
+from ..._arrays.functions import at_least, at_most, inverse, with_ones
+from ..._arrays.namespace import Array, Place, namespace
+from ..._arrays.random import Random
+from ..._arrays.threads import matmul
+from ..._inference.ensemble import WeightedStates
+from ..._model.coupling import Coupling
+from ..._model.rbm import RBM
 from .moments import LayerMoments, Moments
 
-# What to add to the visible and the hidden covariance when no step is noisy.
-EXACT_DAMPING = 0.1, 0.02
-# What to add to the hidden one otherwise.
-HIDDEN_DAMPING = 0.04
 # Departures from the plain inverse, each measured to speed up fits. The first two weigh a layer's
 # leading directions: those of the hidden layer are where chains lag most.
 _VISIBLE_LEAD, _HIDDEN_LEAD = 0.5, 1.6
 _VISIBLE_BIAS_GAIN, _HIDDEN_BIAS_GAIN = 2.5, 0.75
-_UNLINKED_DAMPING, _UNLINKED_GAIN = 0.01, 0.5
-# The functions of a basis are small by design, and need this much less damping than bits.
-_BASIS_RESOLUTION = 0.2
+_OWN_DAMPING, _OWN_GAIN = 0.01, 0.5
 # The measured block: its directions in each layer, its weight, and its damping.
 _TOP, _TOP_GAIN, _TOP_DAMPING, _TOP_DOUBT = 12, 0.2, 0.001, 0.1
+_NOISE = 0.8, 0.04
+
+
+class Damping(NamedTuple):
+    """What is added to each layer's covariance, in units of its `resolution`."""
+
+    visible: Array | float
+    hidden: float
+
+    @classmethod
+    def for_noise(cls, mean_variance: float) -> "Damping":
+        """The visible one follows a typical feature's deviation, since sparse data needs less."""
+        return cls(_NOISE[0] * min(0.25, max(mean_variance, 1e-3)) ** 0.5, _NOISE[1])
+
+
+EXACT_DAMPING = Damping(0.1, 0.02)
 
 
 class _Inverse:
@@ -83,64 +96,51 @@ class _Inverse:
 
 
 class Kronecker:
-    """Multiplies a gradient's matrix by a factor on each side, and its other biases by a number."""
+    """Multiplies a gradient's matrix by a factor on each side, and its own biases by a diagonal."""
 
-    def __init__(self, model: RBM, visible: _Inverse, hidden: _Inverse, rest: float) -> None:
-        self._model, self.visible, self.hidden, self._rest = model, visible, hidden, rest
+    def __init__(self, coupling: Coupling, visible: _Inverse, hidden: _Inverse, own: Array) -> None:
+        self.coupling = coupling
+        self.visible = visible
+        self.hidden = hidden
+        self.own = own
 
     @classmethod
-    def centring(cls, model: RBM, moments: LayerMoments) -> "Kronecker":
-        """Take the gradient in centred coordinates, as the first-order trainers do."""
+    def centring(cls, coupling: Coupling, moments: LayerMoments) -> "Kronecker":
+        """Take the gradient in centred coordinates, as the first-order solvers do."""
         visible, hidden = (
-            _Inverse(m.mean, 1 + 0 * m.mean, 0 * m.root[:1, :]) for m in moments.parts[:2]
+            _Inverse(m.mean, 1 + 0 * m.mean, 0 * m.root[:1, :])
+            for m in (moments.visible, moments.hidden)
         )
-        return cls(model, visible, hidden, 0.5)
+        return cls(coupling, visible, hidden, _OWN_GAIN)
 
     @classmethod
-    def whitening(
-        cls, model: RBM, moments: LayerMoments, damping: tuple[Array | float, Array | float]
-    ) -> "Kronecker":
+    def whitening(cls, model: RBM, moments: LayerMoments, damping: Damping) -> "Kronecker":
         """Multiply by (Cov(v) + δ_v)⁻¹ ⊗ (Cov(h) + δ_h)⁻¹, in centred coordinates."""
-        visible = _Inverse.of(moments.parts[0], damping[0], _VISIBLE_LEAD, _HIDDEN_BIAS_GAIN)
+        resolution, n = model.visible.resolution(model.place), model.visible.n_features
+        of_visible = damping.visible * resolution[:n]
+        of_hidden = damping.hidden * model.hidden.resolution(model.place)
+        of_own = _OWN_DAMPING * resolution[n:] if model.visible.n_own else 1.0
         return cls(
-            model,
-            visible,
-            _Inverse.of(moments.parts[1], damping[1], _HIDDEN_LEAD, _VISIBLE_BIAS_GAIN),
-            0.0,
+            model.coupling,
+            _Inverse.of(moments.visible, of_visible, _VISIBLE_LEAD, _HIDDEN_BIAS_GAIN),
+            _Inverse.of(moments.hidden, of_hidden, _HIDDEN_LEAD, _VISIBLE_BIAS_GAIN),
+            _OWN_GAIN / (moments.own_variance + of_own),
         )
 
     def __call__(self, gradient: Array) -> Array:
-        matrix, rest = self._model.split(gradient)
+        matrix, own = self.coupling.split(gradient)
         matrix = self.visible.left(self.hidden.right(matrix))
-        matrix[-1, -1:] *= 0.0
-        return self._model.join(matrix, self._rest * rest)
+        matrix[-1, -1] = 0.0
+        return self.coupling.join(matrix, self.own * own)
 
 
 class Preconditioner:
-    """The whitening Kronecker product, plus a correction.
-
-    That product is far too small where a hidden unit follows a leading visible direction, since
-    the two then have a nearly constant product. So the covariance of the leading products is
-    measured on `rows`, and a share of its inverse is added.
-    """
-
     def __init__(
-        self,
-        rows: WeightedStates,
-        moments: LayerMoments,
-        damping: tuple[Array | float, float],
-        random: Random,
+        self, rows: WeightedStates, moments: LayerMoments, damping: Damping, random: Random
     ) -> None:
         model = self._model = rows.model
-        xp, n = model.place.xp, model.visible.n_plain
-        resolution, unlinked = model.visible.resolution(model.visible_bias), moments.parts[2:]
-        of_features = xp.concat(
-            [resolution[:n], model.place.full(model.visible.n_features - n, _BASIS_RESOLUTION)]
-        )
-        of_hidden = model.hidden.resolution(model.hidden_bias)
-        self._kronecker = Kronecker.whitening(
-            model, moments, (damping[0] * of_features, damping[1] * of_hidden)
-        )
+        xp = model.place.xp
+        self._kronecker = Kronecker.whitening(model, moments, damping)
         self._top = self._kronecker.visible.leading(_TOP), self._kronecker.hidden.leading(_TOP)
         self._narrowing = xp.concat([self._kronecker.visible.vt, self._top[0].T])
         self._widening = xp.concat([self._kronecker.visible.u, self._top[0]], axis=1)
@@ -151,17 +151,7 @@ class Preconditioner:
             (rows.weights @ v**2)[:, None] * (rows.weights @ h**2) * _VISIBLE_LEAD * _HIDDEN_LEAD,
             (-1,),
         )
-        self._unlinked = None
-        if unlinked:
-            factor = _Inverse.of(unlinked[0], _UNLINKED_DAMPING * resolution[n:], 1.0, 1.0)
-            self._unlinked = factor, factor.leading(_TOP)[:-1, :-1]
-            more = (rows.v[:, n:] - unlinked[0].mean) @ self._unlinked[1]
-            products, strength = (
-                xp.concat([products, more], axis=1),
-                xp.concat([strength, rows.weights @ more**2]),
-            )
         products = (products - rows.weights @ products) * xp.sqrt(rows.weights)[:, None]
-        # A direction that is weak in either layer keeps its damping, and few rows need more.
         ridge = (
             _TOP_DAMPING
             + _TOP_DOUBT * (products.shape[1] / products.shape[0]) ** 2
@@ -171,22 +161,14 @@ class Preconditioner:
         self._correction = _TOP_GAIN * inverse(covariance)
 
     def __call__(self, gradient: Array) -> Array:
-        xp, (matrix, unlinked) = namespace(gradient), self._model.split(gradient)
+        xp, (matrix, own) = namespace(gradient), self._model.coupling.split(gradient)
         visible, hidden = self._kronecker.visible, self._kronecker.hidden
-        # The visible factor's low-rank part and the correction share their passes over the matrix.
         narrow, rank = matmul(self._narrowing, matrix), visible.vt.shape[0]
         block = narrow[rank:, :] @ self._top[1]
-        flat, size = xp.reshape(block, (-1,)), block.shape[0] * block.shape[1]
-        if self._unlinked:
-            factor, leading = self._unlinked
-            flat = self._correction @ xp.concat([flat, unlinked @ leading])
-            padded = xp.concat([unlinked, 0 * unlinked[:1]])[:, None]
-            unlinked = _UNLINKED_GAIN * factor.left(padded)[:-1, 0] + leading @ flat[size:]
-        else:
-            flat = self._correction @ flat
-        corrected = xp.reshape(flat[:size], block.shape) @ self._top[1].T
+        flat = self._correction @ xp.reshape(block, (-1,))
+        corrected = xp.reshape(flat, block.shape) @ self._top[1].T
         matrix = hidden.right(matrix)
         matrix *= visible.diagonal[:, None]
         matrix += matmul(self._widening, xp.concat([hidden.right(narrow[:rank, :]), corrected]))
-        matrix[-1, -1:] *= 0.0
-        return self._model.join(matrix, unlinked)
+        matrix[-1, -1] = 0.0
+        return self._model.coupling.join(matrix, self._kronecker.own * own)
