@@ -1,6 +1,7 @@
 """Rows with targets, in a form that depends on neither their order nor how weights are given."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -66,14 +67,26 @@ class Examples:
     inputs : array or CSR array of shape (n_rows, n_inputs)
     targets : ndarray of shape (n_rows, n_outputs)
         Classes one-hot, or standardised numbers.
+    offsets : ndarray of shape (n_rows, n_outputs)
+        What is added to a network's outputs.
     weights : ndarray of shape (n_rows,)
         Their mean is 1.
     are_classes : bool
-    unlabelled : array or CSR array of shape (n_other_rows, n_inputs), or None
+    unlabelled : array or CSR array of shape (n_unlabelled, n_inputs)
+        Rows whose classes a network is to guess.
     """
 
     inputs: Array
     targets: np.ndarray
+    offsets: np.ndarray
     weights: np.ndarray
     are_classes: bool
-    unlabelled: Array | None = None
+    unlabelled: Array
+
+    @property
+    def n_unlabelled(self) -> int:
+        return self.unlabelled.shape[0]
+
+    @cached_property
+    def mean_targets(self) -> np.ndarray:
+        return np.average(self.targets, axis=0, weights=self.weights)

@@ -4,7 +4,7 @@ The inputs are what the RBM's weights act on, and then what the RBM does not see
 value, flags for gaps, and each timestamp's place in the calendar.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,7 +26,7 @@ _WIDE, _SPARSE_DENSITY = 1024, 0.1
 # A number's own value and the calendar's waves have the spread of the basis' first function.
 _SPREAD = 0.7
 # The basis functions that are kept, for each number.
-_FUNCTIONS = 4
+_FUNCTIONS = 8
 _DAYS = "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"
 _CALENDAR = [
     *(
@@ -69,15 +69,7 @@ def _encoded(rbm: BaseRBM, numbers: Array) -> tuple[Array, np.ndarray | None]:
     return features, None if rows.missing is None else rows.missing[:, layer.unit_of_feature] > 0
 
 
-def _clock(rbm: BaseRBM, column: int, numbers: np.ndarray) -> Any:
-    reader: Any = rbm._encoding.readers.get(column)
-    if getattr(reader, "kind", None) != "M":
-        return None
-    times = reader.write(np.nan_to_num(numbers))
-    return np.where(np.isnan(numbers), np.datetime64("NaT"), times)
-
-
-def _calendar(times: np.ndarray) -> np.ndarray:
+def _calendar(times: Any) -> np.ndarray:
     """Return the columns that `_CALENDAR` names. They are 0 at a gap."""
     times = times.astype("M8[s]")
     day = np.timedelta64(1, "D")
@@ -112,7 +104,7 @@ def side_by_side(parts: list[Array]) -> Array:
     return np.hstack(parts)
 
 
-def stacked(parts: list[Array]) -> Array:
+def stacked(parts: Sequence[Array]) -> Array:
     if len(parts) == 1:
         return parts[0]
     return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
@@ -166,7 +158,7 @@ class Inputs:
         number_columns = np.flatnonzero(encoding.types == "numeric")
         ranges = [_range(_cells(numbers, np.array([i]))[:, 0], shares) for i in number_columns]
         gap_units = encoding.layer.unit_of_feature[unknown_share > 0]
-        dates = [i for i in number_columns.tolist() if _clock(rbm, i, np.zeros(1)) is not None]
+        dates = [i for i in number_columns.tolist() if encoding.clock(i, np.zeros(1)) is not None]
         inputs = cls(
             sums / np.maximum(1 - unknown_share, 1e-12),
             number_columns,
@@ -180,6 +172,10 @@ class Inputs:
         return replace(
             inputs, kept=np.flatnonzero(is_kept), is_image=bool(is_image), is_sparse=bool(is_sparse)
         )
+
+    @property
+    def is_table(self) -> bool:
+        return not (self.is_image or self.is_sparse)
 
     def _varies(self, rbm: BaseRBM, numbers: Array) -> np.ndarray:
         """Mark the extra columns that are not constant, as the hour of plain dates is."""
@@ -201,7 +197,7 @@ class Inputs:
 
     def _extras(self, rbm: BaseRBM, numbers: Array) -> np.ndarray:
         dates = zip(self.date_columns.tolist(), _cells(numbers, self.date_columns).T, strict=True)
-        calendars = [_calendar(_clock(rbm, i, cells)) for i, cells in dates]
+        calendars = [_calendar(rbm._encoding.clock(i, cells)) for i, cells in dates]
         gaps = np.isnan(_cells(numbers, self.gap_columns))
         return np.hstack([self._own_values(numbers), gaps, *calendars])
 

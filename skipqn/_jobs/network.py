@@ -3,12 +3,22 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 from scipy import sparse
 
-from .._arrays.functions import as_type_of, at_least, softmax
+from .._arrays.descent import thin
+from .._arrays.functions import at_least, softmax
 from .._arrays.namespace import Array, namespace
 from .._arrays.random import Random
 from .._arrays.sparse import map_values
+
+
+class Dropout(NamedTuple):
+    """The shares of the inputs, and of the units, that training sets to zero in each row."""
+
+    input_share: float
+    unit_share: float
+    random: Random
 
 
 class Network(NamedTuple):
@@ -41,26 +51,28 @@ class Network(NamedTuple):
             function(self.log_scales),
         )
 
-    def activations(self, inputs: Array, dropout: "Dropout | None" = None) -> list[Array]:
-        """Return the scaled inputs, and then each hidden layer's values."""
+    def activations(self, inputs: Array, dropout: Dropout | None = None) -> list[Array]:
+        """Return the scaled inputs, which may be sparse, and then each hidden layer's values."""
         scales = namespace(self.log_scales).exp(self.log_scales)
         if sparse.issparse(inputs):
             layers = [map_values(lambda data: data * scales[inputs.indices], inputs)]
         else:
             layers = [inputs * scales]
-        if dropout:
-            layers[0] = dropout.of_inputs(layers[0])
+        if dropout and dropout.input_share:
+            cells = layers[0].data if sparse.issparse(inputs) else layers[0]
+            thin(cells, dropout.input_share, dropout.random)
         for weights, bias in zip(self.weights[:-1], self.biases, strict=False):
             field = layers[-1] @ weights
             field += bias
-            units = at_least(field, 0.0)
-            layers.append(dropout.of_units(units) if dropout else units)
+            layers.append(at_least(field, 0.0))
+            if dropout:
+                thin(layers[-1], dropout.unit_share, dropout.random)
         return layers
 
     def outputs(self, layers: list[Array]) -> Array:
         return layers[-1] @ self.weights[-1] + layers[0] @ self.shortcut + self.biases[-1]
 
-    def gradient(self, layers: list[Array], slopes: Array, dropout: "Dropout") -> "Network":
+    def gradient(self, layers: list[Array], slopes: Array, dropout: Dropout) -> "Network":
         """Propagate back `slopes`, the derivatives of a loss with respect to the outputs."""
         xp = namespace(slopes)
         shortcut = layers[0].T @ slopes
@@ -70,35 +82,36 @@ class Network(NamedTuple):
             weights.insert(0, layers[depth].T @ slopes)
             biases.insert(0, xp.sum(slopes, axis=0))
             if depth:
-                above = self.weights[depth].T / (1 - dropout.unit_share)
+                slopes = slopes / (1 - dropout.unit_share)
+                above = self.weights[depth].T
                 # BLAS is slow on a product over one column.
                 slopes = slopes * above if slopes.shape[1] == 1 else slopes @ above
-                slopes *= as_type_of(layers[depth] > 0, slopes)
+                slopes *= xp.astype(layers[depth] > 0, slopes.dtype)
         # To scale an input is to scale its rows of the weights.
         log_scales = xp.vecdot(weights[0], self.weights[0]) + xp.vecdot(shortcut, self.shortcut)
         return Network(weights, biases, shortcut, log_scales)
 
+    def with_inputs_shifted(self, shift: np.ndarray) -> "Network":
+        """Return the network that does for inputs x what this one does for x + shift."""
+        shift = shift * np.exp(self.log_scales)
+        biases = list(self.biases)
+        biases[0] = biases[0] + shift @ self.weights[0]
+        biases[-1] = biases[-1] + shift @ self.shortcut
+        return self._replace(biases=biases)
 
-class Dropout(NamedTuple):
-    """Set these shares of the inputs and units to zero, and enlarge the rest to keep the mean."""
+    def with_outputs(self, factor: float, shift: np.ndarray) -> "Network":
+        """Return the network whose outputs are this one's times `factor`, plus `shift`."""
+        return self._replace(
+            weights=[*self.weights[:-1], factor * self.weights[-1]],
+            biases=[*self.biases[:-1], factor * self.biases[-1] + shift],
+            shortcut=factor * self.shortcut,
+        )
 
-    input_share: float
-    unit_share: float
-    random: Random
-
-    def _thinned(self, x: Array, share: float) -> Array:
-        if not share or not x.shape[0]:
-            return x
-        noise = self.random.uniform(x.shape if x.ndim == 2 else (1, x.shape[0]))
-        x *= as_type_of(namespace(x).reshape(noise, x.shape) > share, x)
-        x *= 1 / (1 - share)
-        return x
-
-    def of_inputs(self, x: Array) -> Array:
-        return map_values(lambda values: self._thinned(values, self.input_share), x)
-
-    def of_units(self, x: Array) -> Array:
-        return self._thinned(x, self.unit_share)
+    def plus_linear(self, linear: "Network") -> "Network":
+        """Return the network whose outputs are the sum of both. `linear` has only a shortcut."""
+        scales = np.exp(linear.log_scales - self.log_scales)
+        shortcut = self.shortcut + scales[:, None] * linear.shortcut
+        return self._replace(shortcut=shortcut).with_outputs(1.0, linear.biases[-1])
 
 
 def expected(outputs: Array, are_classes: bool) -> Array:

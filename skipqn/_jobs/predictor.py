@@ -24,6 +24,9 @@ from .pretraining import Pretrained, layers_of
 
 # Pre-training may take this share of `max_time`.
 _PRETRAINING_SHARE = 1 / 3
+# At first, a layer's fields are centred, and have at most this spread in so many rows.
+_FIELD_SPREAD = 2.0
+_PROBE_ROWS = 1024
 
 
 class Predictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Pretrained):
@@ -79,15 +82,14 @@ class Predictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Pretrained):
         numbers = numbers[rows]
         learned = Inputs.learn(rbm, numbers, counts)
         examples = self._examples(rbm, learned, numbers, targets[rows], counts)
-        is_table = not (learned.is_image or learned.is_sparse)
         place = Place.named(rbm.device) if rbm.device else Place.of(rbm.components_)
         ensemble = fit_ensemble(
             _first_network(layers, learned, examples),
             examples,
-            learned.is_plain(rbm) if is_table else None,
+            learned.is_plain(rbm) if learned.is_table else None,
             Random(place.single, draw_seed(rbm.random_state)),
             clock,
-            type(self).__name__ if self._is_verbose else None,
+            self._is_verbose,
         )
         self._adopt_layers(estimator, learned)
         self._networks = [network._asdict() for network in ensemble.networks]
@@ -104,12 +106,16 @@ class Predictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Pretrained):
         repeats = observations(numbers[rows], counts[rows], classes)
         weights = np.repeat(counts[rows] / repeats, repeats)
         rows = np.repeat(rows, repeats)
+        matrix = learned.matrix(rbm, numbers[rows])
+        # Guesses help where classes are clusters. In a table they would only harden mistakes.
+        guesses = self._are_classes and not learned.is_table and not is_labelled.all()
         return Examples(
-            learned.matrix(rbm, numbers[rows]),
+            matrix,
             targets[rows],
+            np.zeros(targets[rows].shape),
             weights / weights.mean(),
             self._are_classes,
-            None if is_labelled.all() else learned.matrix(rbm, numbers[~is_labelled]),
+            learned.matrix(rbm, numbers[~is_labelled]) if guesses else matrix[:0],
         )
 
     def _blocks(self, X: Any) -> tuple[Iterator[Array], Any]:
@@ -146,14 +152,23 @@ class Predictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Pretrained):
 def _first_network(layers: list[BaseRBM], learned: Inputs, examples: Examples) -> Network:
     """Return the network that starts from the RBMs' weights, and predicts nothing yet."""
     weights, biases = [], []
-    rows = examples.inputs[:1024]
+    means = units = examples.inputs[:_PROBE_ROWS]
     for depth, layer in enumerate(layers):
         own, bias = inputs.hidden_parameters(layer) if depth else learned.first_layer(layer)
-        field = rows @ own + bias
-        weights.append(own)
-        biases.append(bias - field.mean())
-        rows = np.maximum(field - field.mean(), 0)
-    n_inputs, n_outputs = examples.inputs.shape[1], examples.targets.shape[1]
+        field = means @ own + bias
+        if depth:  # the RBM saw the means below, so bring each unit to their centre and spread
+            factors = means.std(axis=0) / (units.std(axis=0) + 0.1)
+            own = factors[:, None] * own
+            bias = field.mean(axis=0) - units.mean(axis=0) @ own
+        means = inputs.hidden_means(layer, field)
+        field = units @ own + bias
+        scale = 1 / max(1, field.std(axis=0).mean() / _FIELD_SPREAD)
+        threshold = field.mean()
+        weights.append(scale * own)
+        biases.append(scale * (bias - threshold))
+        units = scale * np.maximum(field - threshold, 0)
+    n_inputs = examples.inputs.shape[1]
+    n_outputs = examples.targets.shape[1]
     return Network(
         [*weights, np.zeros((len(biases[-1]), n_outputs))],
         [*biases, np.zeros(n_outputs)],
