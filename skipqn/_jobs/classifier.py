@@ -10,6 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from .._estimators.validation import check_argument
 from . import hybrid
+from .links import Softmax
 from .predictor import Predictor
 
 
@@ -56,8 +57,6 @@ class RBMClassifier(ClassifierMixin, Predictor):
     True
     """
 
-    _are_classes = True
-
     def __init__(
         self,
         estimator: Any = None,
@@ -101,7 +100,7 @@ class RBMClassifier(ClassifierMixin, Predictor):
         class_weight = self._class_weights(classes, labels, weights[has_label])
         targets = np.full((len(y), len(classes)), np.nan, np.float32)
         targets[has_label] = codes[:, None] == np.arange(len(classes))
-        self._fit(X, targets, weights, clock)
+        self._fit(X, targets, Softmax(), weights, clock)
         self.classes_ = classes
         self.class_weight_ = class_weight
         self.__dict__.pop("temperature_", None)  # a hybrid had one

@@ -4,15 +4,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize, nnls
-from scipy.special import log_softmax
+from scipy.optimize import nnls
 from sklearn.linear_model import RidgeCV
 
 from .._arrays.random import Random
 from .clock import Clock
 from .examples import Examples
 from .fine_tuning import Recipe, fine_tuned, outputs_of
-from .network import Network, expected
+from .links import Link, Numbers, Softmax
+from .network import Network
 
 # In a table a few columns may be all that matters. A pixel or a word is one sign among many.
 TABLE = Recipe(
@@ -51,6 +51,7 @@ class Ensemble(NamedTuple):
 
     networks: list[Network]
     shares: np.ndarray
+    link: Link
     n_tuned: int
     n_steps: int
 
@@ -77,7 +78,10 @@ def fit_ensemble(
         centre = examples.weights.astype(np.float32) @ examples.inputs / len(examples.weights)
         examples = replace(examples, inputs=examples.inputs - centre)
         start = start.with_inputs_shifted(centre)
-        ridges = _ridges(start, examples, is_plain, random.host)
+        n_rows = max(2, _RIDGE_CELLS // (len(is_plain) + len(start.weights[-1])))
+        rows = random.host.permutation(len(examples.weights))[:n_rows]
+        examples = replace(examples, link=_best_link(examples, is_plain, rows))
+        ridges = [_linear(examples, is_plain, rows), _on_units(start, examples, rows)]
         # The networks learn what the linear model leaves.
         examples = replace(examples, offsets=ridges[0].held_out)
     folds = _folds(start, examples, random.host)
@@ -94,6 +98,7 @@ def fit_ensemble(
     return Ensemble(
         [network.with_inputs_shifted(-centre) for m in members for network in m.networks],
         np.repeat(_shares(members, examples, rows) / sizes, sizes),
+        examples.link,
         len(tuned),
         n_steps,
     )
@@ -103,7 +108,7 @@ def _folds(start: Network, examples: Examples, rng: np.random.Generator) -> list
     """Deal out the rows, each class in turn. Return the folds that get a network."""
     n_rows = len(examples.weights)
     order = rng.permutation(n_rows)
-    if examples.are_classes:
+    if isinstance(examples.link, Softmax):
         order = order[np.argsort(examples.targets[order].argmax(axis=1), kind="stable")]
     n_folds = min(n_rows, max(_N_FOLDS, n_rows // _MAX_FOLD_ROWS))
     work = n_rows * sum(weights.size for weights in start.weights)
@@ -111,32 +116,50 @@ def _folds(start: Network, examples: Examples, rng: np.random.Generator) -> list
     return [order[k::n_folds] for k in range(n_networks)]
 
 
-def _ridges(
-    start: Network, examples: Examples, is_plain: np.ndarray, rng: np.random.Generator
-) -> list[_Member]:
-    """Regress on the plain inputs, and on all inputs beside the pre-trained units."""
-    n_inputs = len(is_plain)
-    n_rows = max(2, _RIDGE_CELLS // (n_inputs + len(start.weights[-1])))
-    rows = rng.permutation(len(examples.weights))[:n_rows]
-    inputs = examples.inputs[rows].astype(float)
+def _best_link(examples: Examples, is_plain: np.ndarray, rows: np.ndarray) -> Link:
+    """Take the logarithm of each target for which the linear model then predicts better."""
+    link = examples.link
+    if isinstance(link, Softmax) or np.isnan(link.floors).all():
+        return link
 
-    def member(network: Network, left_out: np.ndarray) -> _Member:
-        held_out = outputs_of(network, examples.inputs)
-        held_out[rows] = left_out
-        return _calibrated(_Member([network], held_out), examples, rows)
+    def errors(candidate: Numbers) -> np.ndarray:
+        linear = _linear(replace(examples, link=candidate), is_plain, rows)
+        pair = candidate.mean(linear.held_out[rows]), examples.targets[rows]
+        # On the scale of square roots, a few large targets do not decide alone.
+        means, targets = (np.sqrt(np.maximum(x - link.floors, 0)) for x in pair)
+        return examples.weights[rows] @ (means - targets) ** 2
 
-    shortcut = np.zeros_like(start.shortcut)
-    shortcut[is_plain], bias, left_out = _ridge(inputs[:, is_plain], examples, rows)
-    linear = member(Network([0 * shortcut], [bias], shortcut, start.log_scales), left_out)
+    logarithmic = link.logarithmic(examples.targets)
+    return logarithmic._replace(is_log=errors(logarithmic) < errors(link))
 
+
+def _linear(examples: Examples, is_plain: np.ndarray, rows: np.ndarray) -> _Member:
+    """Regress on the plain inputs of these rows."""
+    shortcut = np.zeros((len(is_plain), examples.targets.shape[1]))
+    shortcut[is_plain], bias, left_out = _ridge(examples.inputs[rows][:, is_plain], examples, rows)
+    network = Network([0 * shortcut], [bias], shortcut, np.zeros(len(is_plain)))
+    return _ridge_member(network, left_out, examples, rows)
+
+
+def _on_units(start: Network, examples: Examples, rows: np.ndarray) -> _Member:
+    """Regress on all the inputs of these rows, beside the pre-trained units."""
+    inputs = examples.inputs[rows]
     units = _UNIT_SCALE * start.activations(inputs)[-1]
     weights, bias, left_out = _ridge(np.hstack([inputs, units]), examples, rows)
-    rich = start._replace(
-        weights=[*start.weights[:-1], _UNIT_SCALE * weights[n_inputs:]],
+    network = start._replace(
+        weights=[*start.weights[:-1], _UNIT_SCALE * weights[inputs.shape[1] :]],
         biases=[*start.biases[:-1], bias],
-        shortcut=weights[:n_inputs],
+        shortcut=weights[: inputs.shape[1]],
     )
-    return [linear, member(rich, left_out)]
+    return _ridge_member(network, left_out, examples, rows)
+
+
+def _ridge_member(
+    network: Network, left_out: np.ndarray, examples: Examples, rows: np.ndarray
+) -> _Member:
+    held_out = outputs_of(network, examples.inputs)
+    held_out[rows] = left_out
+    return _calibrated(_Member([network], held_out), examples, rows)
 
 
 def _ridge(
@@ -148,40 +171,31 @@ def _ridge(
         _PENALTIES,
         scoring="neg_mean_squared_error",  # with a scorer, the results are predictions
         store_cv_results=True,
-        alpha_per_target=not examples.are_classes,
+        alpha_per_target=isinstance(examples.link, Numbers),
     )
-    padded = np.pad(columns, [(0, 0), (0, 1)])  # there may be no column
-    ridge.fit(padded, examples.targets[rows].astype(float), examples.weights[rows])
+    padded = np.pad(columns.astype(float), [(0, 0), (0, 1)])  # there may be no column
+    ridge.fit(
+        padded,
+        examples.link.straightened(examples.targets[rows].astype(float)),
+        examples.weights[rows],
+    )
     results = ridge.cv_results_.reshape(len(rows), n_outputs, -1)
     left_out = results[:, np.arange(n_outputs), np.searchsorted(_PENALTIES, ridge.alpha_)]
     return ridge.coef_.reshape(n_outputs, -1).T[:-1], ridge.intercept_, left_out
 
 
 def _calibrated(member: _Member, examples: Examples, rows: np.ndarray) -> _Member:
-    """Scale and shift the outputs for classes, so that they are log-probabilities on these rows."""
-    if not examples.are_classes:
-        return member
-    outputs = member.held_out[rows]
-    weights = examples.weights[rows, None]
-    # Allow for one more row of any class, or outputs with no error would be scaled without end.
-    doubt = 1 / (len(rows) + 1)
-    targets = (1 - doubt) * examples.targets[rows] + doubt / outputs.shape[1]
-
-    def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        log_p = log_softmax(parameters[0] * outputs + parameters[1:], axis=1)
-        slopes = weights * (np.exp(log_p) - targets)
-        return -np.sum(weights * targets * log_p), np.r_[np.vdot(slopes, outputs), slopes.sum(0)]
-
-    bounds = [(0, None)] + [(None, None)] * outputs.shape[1]
-    found = minimize(loss, np.zeros(len(bounds)), jac=True, bounds=bounds).x
-    networks = [network.with_outputs(found[0], found[1:]) for network in member.networks]
-    return _Member(networks, found[0] * member.held_out + found[1:])
+    factor, shift = examples.link.calibration(
+        member.held_out[rows], examples.targets[rows], examples.weights[rows]
+    )
+    networks = [network.with_outputs(factor, shift) for network in member.networks]
+    return _Member(networks, factor * member.held_out + shift)
 
 
 def _shares(members: list[_Member], examples: Examples, rows: np.ndarray) -> np.ndarray:
     """Return the shares whose blend has the least squared error on these rows."""
     roots = np.sqrt(examples.weights[rows, None])
-    predictions = [expected(member.held_out[rows], examples.are_classes) for member in members]
+    predictions = [examples.link.mean(member.held_out[rows]) for member in members]
     misses = np.column_stack([(roots * (p - examples.targets[rows])).ravel() for p in predictions])
     misses /= np.linalg.norm(misses, axis=0).min() + 1e-12
     # A row that draws the sum towards 1 changes the solution's length, but not its direction.

@@ -9,6 +9,7 @@ from scipy import sparse
 from .._arrays.functions import blocks
 from .._arrays.namespace import Array
 from .._arrays.sparse import dense, map_values
+from .links import Link
 
 # Equal rows are chance, and not copies, if at most 2 to this power are possible for each one seen.
 _LOG2_ROOM = 10
@@ -71,7 +72,7 @@ class Examples:
         What is added to a network's outputs.
     weights : ndarray of shape (n_rows,)
         Their mean is 1.
-    are_classes : bool
+    link : Link
     unlabelled : array or CSR array of shape (n_unlabelled, n_inputs)
         Rows whose classes a network is to guess.
     """
@@ -80,7 +81,7 @@ class Examples:
     targets: np.ndarray
     offsets: np.ndarray
     weights: np.ndarray
-    are_classes: bool
+    link: Link
     unlabelled: Array
 
     @property

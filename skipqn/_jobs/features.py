@@ -138,4 +138,14 @@ class RBMFeatures(OneToOneFeatureMixin, TransformerMixin, Pretrained):
         names = [f"rbmfeatures{i}" for i in range(len(layers[-1].intercept_hidden_))]
         if self.passthrough_:
             names += Inputs(**self._inputs).names(layers[0], titles)
-        return np.array(names, object)
+        return np.array(_distinct(names), object)
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """Mark a name that is taken, as it is if the input came from another RBMFeatures."""
+    taken: dict[str, None] = {}
+    for name in names:
+        while name in taken:
+            name += "_"
+        taken[name] = None
+    return list(taken)

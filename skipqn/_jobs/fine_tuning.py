@@ -15,7 +15,7 @@ from .._arrays.sparse import dense
 from .clock import Clock
 from .examples import Examples
 from .inputs import stacked
-from .network import Dropout, Network, expected
+from .network import Dropout, Network
 
 # A batch has the square root of the number of rows, but at least so many.
 _MIN_BATCH = 128
@@ -122,16 +122,16 @@ class _Learner:
         return inputs, 0 * guesses, guesses / guesses.sum(axis=1, keepdims=True)
 
     def _gradient(self, step: int) -> Network:
+        place = self.random.place
         size = _batch_size(self.examples)
         if self.examples.n_unlabelled and step >= _FIRST_GUESS_STEP:
             halves = self._labelled(size // 2), self._guessed(size)
-            batch = [stacked(pair) for pair in zip(*halves, strict=True)]
+            inputs, offsets, targets = map(stacked, zip(*halves, strict=True))
         else:
-            batch = list(self._labelled(size))
-        inputs, offsets, targets = (_placed(part, self.random.place) for part in batch)
-        layers = self.network.activations(inputs, self.dropout)
-        outputs = self.network.outputs(layers) + offsets
-        slopes = expected(outputs, self.examples.are_classes) - targets
+            inputs, offsets, targets = self._labelled(size)
+        layers = self.network.activations(_placed(inputs, place), self.dropout)
+        outputs = to_numpy(self.network.outputs(layers)) + offsets
+        slopes = place.array(self.examples.link.mean(outputs) - targets)
         return self.network.gradient(layers, slopes, self.dropout)
 
     def take(self, step: int) -> None:
@@ -148,7 +148,7 @@ class _Learner:
     def held_out_error(self) -> float:
         examples, held = self.examples, self.held
         outputs = outputs_of(self.average, examples.inputs[held]) + examples.offsets[held]
-        misses = expected(outputs, examples.are_classes) - examples.targets[held]
+        misses = examples.link.mean(outputs) - examples.targets[held]
         return float(examples.weights[held] @ np.vecdot(misses, misses)) / len(held)
 
     def result(self) -> Network:

@@ -4,6 +4,8 @@ The inputs are what the RBM's weights act on, and then what the RBM does not see
 value, flags for gaps, and each timestamp's place in the calendar.
 """
 
+import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -25,8 +27,6 @@ _MANY_COLUMNS, _MOSTLY_BITS = 32, 0.9
 _WIDE, _SPARSE_DENSITY = 1024, 0.1
 # A number's own value and the calendar's waves have the spread of the basis' first function.
 _SPREAD = 0.7
-# The basis functions that are kept, for each number.
-_FUNCTIONS = 8
 _DAYS = "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"
 _CALENDAR = [
     *(
@@ -167,7 +167,9 @@ class Inputs:
             np.reshape(ranges, (-1, 4)).T.copy(),
             kept=np.empty(0, int),
         )
-        is_kept = np.r_[_is_coarse(rbm), inputs._varies(rbm, numbers)]
+        # Targets can teach fewer of a number's basis functions than the rows teach the RBM.
+        n_functions = 3 + math.isqrt(len(shares)) // 10
+        is_kept = np.r_[_basis_ranks(rbm) < n_functions, inputs._varies(rbm, numbers)]
         is_sparse = n_encoded > _WIDE and density < _SPARSE_DENSITY
         return replace(
             inputs, kept=np.flatnonzero(is_kept), is_image=bool(is_image), is_sparse=bool(is_sparse)
@@ -230,8 +232,12 @@ class Inputs:
         return ~np.isin(self.kept, np.flatnonzero(_basis_ranks(rbm) >= 0))
 
     def names(self, rbm: BaseRBM, titles: list[str]) -> list[str]:
+        """Name the inputs, for columns that have these titles."""
+        encoded = rbm._encoding.feature_names
+        if rbm._encoding.names is None:  # the encoding then calls its columns x0, x1 and so on
+            encoded = [re.sub(r"^x(\d+)", lambda x: titles[int(x[1])], name) for name in encoded]
         names = [
-            *(f"x{i}" for i in range(len(self.means))),
+            *encoded,
             *(titles[i] for i in self.number_columns),
             *(f"{titles[i]}=missing" for i in self.gap_columns),
             *(f"{titles[i]}_{part}" for i in self.date_columns for part in _CALENDAR),
@@ -241,18 +247,13 @@ class Inputs:
 
 def _basis_ranks(rbm: BaseRBM) -> np.ndarray:
     """Return each encoded column's position in its number's basis, or -1 if it is in none."""
-    encoding: Any = rbm._encoding
+    encoding = rbm._encoding
     units = encoding.layer.unit_of_feature
     ranks = np.full(len(units), -1)
-    for column in np.flatnonzero(encoding.types == "numeric").tolist():
-        encoder, i = encoding.locate(column)
-        n = encoder.levels[i].n_functions
-        ranks[np.flatnonzero(units == encoding.unit_of_column[column])[:n]] = np.arange(n)
+    for i in np.flatnonzero(np.isin(units, encoding.unit_of_column[encoding.types == "numeric"])):
+        if found := re.search(r"_basis(\d+)(#\d+)?$", encoding.feature_names[i]):
+            ranks[i] = int(found[1])
     return ranks
-
-
-def _is_coarse(rbm: BaseRBM) -> np.ndarray:
-    return _basis_ranks(rbm) < _FUNCTIONS
 
 
 def _range(cells: np.ndarray, shares: np.ndarray) -> tuple[float, float, float, float]:

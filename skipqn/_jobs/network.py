@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from .._arrays.descent import thin
-from .._arrays.functions import at_least, softmax
+from .._arrays.functions import at_least
 from .._arrays.namespace import Array, namespace
 from .._arrays.random import Random
 from .._arrays.sparse import map_values
@@ -99,7 +99,7 @@ class Network(NamedTuple):
         biases[-1] = biases[-1] + shift @ self.shortcut
         return self._replace(biases=biases)
 
-    def with_outputs(self, factor: float, shift: np.ndarray) -> "Network":
+    def with_outputs(self, factor: np.ndarray | float, shift: np.ndarray) -> "Network":
         """Return the network whose outputs are this one's times `factor`, plus `shift`."""
         return self._replace(
             weights=[*self.weights[:-1], factor * self.weights[-1]],
@@ -112,8 +112,3 @@ class Network(NamedTuple):
         scales = np.exp(linear.log_scales - self.log_scales)
         shortcut = self.shortcut + scales[:, None] * linear.shortcut
         return self._replace(shortcut=shortcut).with_outputs(1.0, linear.biases[-1])
-
-
-def expected(outputs: Array, are_classes: bool) -> Array:
-    """Return the targets' mean. Its excess over them is the slope of the negative likelihood."""
-    return softmax(outputs) if are_classes else outputs

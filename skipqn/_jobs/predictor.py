@@ -1,6 +1,7 @@
 """What the classifier and the regressor share: pre-train, fine-tune, and predict."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,8 @@ from .clock import Clock
 from .ensemble import fit_ensemble
 from .examples import Examples, distinct_rows, observations
 from .inputs import Inputs
-from .network import Network, expected
+from .links import Link, Numbers, Softmax
+from .network import Network
 from .pretraining import Pretrained, layers_of
 
 # Pre-training may take this share of `max_time`.
@@ -33,9 +35,9 @@ class Predictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Pretrained):
     """An estimator whose RBMs become a network that predicts the targets."""
 
     unlabeled: Any
-    _are_classes: bool
     _networks: list[dict[str, Any]]
     _shares: np.ndarray
+    _link: dict[str, Any]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -72,7 +74,9 @@ class Predictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Pretrained):
             return ~is_gap
         return y.astype(object) != (str(self.unlabeled) if y.dtype.kind == "U" else self.unlabeled)
 
-    def _fit(self, X: Any, targets: np.ndarray, weights: np.ndarray, clock: Clock) -> None:
+    def _fit(
+        self, X: Any, targets: np.ndarray, link: Link, weights: np.ndarray, clock: Clock
+    ) -> None:
         """Fit to classes one-hot or to standardised numbers, which are NaN in unlabelled rows."""
         estimator = self._pretrain(X, weights, clock, _PRETRAINING_SHARE)
         layers = layers_of(estimator)
@@ -81,7 +85,10 @@ class Predictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Pretrained):
         rows, counts = distinct_rows([numbers, targets], weights)
         numbers = numbers[rows]
         learned = Inputs.learn(rbm, numbers, counts)
-        examples = self._examples(rbm, learned, numbers, targets[rows], counts)
+        examples = _examples(learned.matrix(rbm, numbers), numbers, targets[rows], counts, link)
+        if learned.is_table or isinstance(link, Numbers):
+            # Guesses help where classes are clusters. In a table they would harden mistakes.
+            examples = replace(examples, unlabelled=examples.inputs[:0])
         place = Place.named(rbm.device) if rbm.device else Place.of(rbm.components_)
         ensemble = fit_ensemble(
             _first_network(layers, learned, examples),
@@ -94,29 +101,9 @@ class Predictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Pretrained):
         self._adopt_layers(estimator, learned)
         self._networks = [network._asdict() for network in ensemble.networks]
         self._shares = ensemble.shares
+        self._link = ensemble.link._asdict()
         self.n_networks_ = ensemble.n_tuned
         self.n_steps_ = ensemble.n_steps
-
-    def _examples(
-        self, rbm: BaseRBM, learned: Inputs, numbers: Array, targets: np.ndarray, counts: np.ndarray
-    ) -> Examples:
-        is_labelled = ~np.isnan(targets[:, 0])
-        rows = np.flatnonzero(is_labelled)
-        classes = targets[rows].argmax(axis=1) if self._are_classes else np.zeros(len(rows))
-        repeats = observations(numbers[rows], counts[rows], classes)
-        weights = np.repeat(counts[rows] / repeats, repeats)
-        rows = np.repeat(rows, repeats)
-        matrix = learned.matrix(rbm, numbers[rows])
-        # Guesses help where classes are clusters. In a table they would only harden mistakes.
-        guesses = self._are_classes and not learned.is_table and not is_labelled.all()
-        return Examples(
-            matrix,
-            targets[rows],
-            np.zeros(targets[rows].shape),
-            weights / weights.mean(),
-            self._are_classes,
-            learned.matrix(rbm, numbers[~is_labelled]) if guesses else matrix[:0],
-        )
 
     def _blocks(self, X: Any) -> tuple[Iterator[Array], Any]:
         rbm, numbers, dtype = self._read(X)
@@ -124,13 +111,14 @@ class Predictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Pretrained):
 
     def _expected(self, X: Any) -> np.ndarray:
         """Return the blend's class probabilities, or its standardised numbers."""
+        link = Numbers(**self._link) if self._link else Softmax()
         parts = []
         for block in self._blocks(X)[0]:
             blend = 0.0
             for share, saved in zip(self._shares, self._networks, strict=True):
                 network = Network(**saved)
                 outputs = network.outputs(network.activations(block))
-                blend += share * expected(outputs, self._are_classes)
+                blend += share * link.mean(outputs)
             parts.append(blend)
         return np.concatenate(parts)
 
@@ -147,6 +135,22 @@ class Predictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Pretrained):
     @property
     def _n_features_out(self) -> int:
         return len(layers_of(self.estimator_)[-1].intercept_hidden_)
+
+
+def _examples(
+    matrix: Array, numbers: Array, targets: np.ndarray, counts: np.ndarray, link: Link
+) -> Examples:
+    """Take distinct rows, as inputs and as the RBM's numbers."""
+    is_labelled = ~np.isnan(targets[:, 0])
+    rows = np.flatnonzero(is_labelled)
+    classes = targets[rows].argmax(axis=1) if isinstance(link, Softmax) else np.zeros(len(rows))
+    repeats = observations(numbers[rows], counts[rows], classes)
+    weights = np.repeat(counts[rows] / repeats, repeats)
+    rows = np.repeat(rows, repeats)
+    offsets = np.zeros(targets[rows].shape)
+    return Examples(
+        matrix[rows], targets[rows], offsets, weights / weights.mean(), link, matrix[~is_labelled]
+    )
 
 
 def _first_network(layers: list[BaseRBM], learned: Inputs, examples: Examples) -> Network:

@@ -7,14 +7,21 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_array
 
+from .links import Numbers
 from .predictor import Predictor
+
+# A target may be taken as a logarithm if it is never negative, and its standard deviation is at
+# least this share of its mean. With less, a logarithm is nearly a straight line.
+_LEAST_VARIATION = 0.5
 
 
 class RBMRegressor(MultiOutputMixin, RegressorMixin, Predictor):
     """Predict numbers with networks that are pre-trained as RBMs, and then fine-tuned.
 
     It works as `RBMClassifier` does, and predicts each target's mean. On a table the networks
-    learn what a linear model leaves, so linear effects carry on beyond the training range.
+    learn what a linear model leaves, so linear effects carry on beyond the training range. A
+    skewed target that is never negative is modelled on the scale of logarithms, if held-out rows
+    prefer that.
 
     Parameters
     ----------
@@ -47,8 +54,6 @@ class RBMRegressor(MultiOutputMixin, RegressorMixin, Predictor):
     >>> RBMRegressor(random_state=0).fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
     True
     """
-
-    _are_classes = False
 
     def __init__(
         self,
@@ -97,9 +102,12 @@ class RBMRegressor(MultiOutputMixin, RegressorMixin, Predictor):
         scaler.fit(values / size, sample_weight=weights[rows])
         targets = np.full(columns.shape, np.nan, np.float32)
         targets[rows] = scaler.transform(values / size)
-        self._fit(X, targets, weights, clock)
+        deviation = np.sqrt(scaler.var_)
+        has_floor = (values >= 0).all(axis=0) & (deviation > _LEAST_VARIATION * scaler.mean_)
+        floors = np.where(has_floor, -scaler.mean_ / scaler.scale_, np.nan)
+        self._fit(X, targets, Numbers.linear(floors), weights, clock)
         self._centre = (size * scaler.mean_).reshape(y.shape[1:])
-        self._scale = (size * np.sqrt(scaler.var_)).reshape(y.shape[1:])
+        self._scale = (size * deviation).reshape(y.shape[1:])
         clock.raise_interrupt()
         return self
 
