@@ -43,6 +43,23 @@ def test_samples_have_gaps_where_a_column_does_not_apply(patients):
         assert np.mean(drawn[name].isna() == drawn["died"]) < 0.03
 
 
+def test_a_gap_can_be_given_and_is_never_filled(patients):
+    table, model = patients
+    assert model.sample(200, given={"died": True})["days"].isna().mean() < 0.1
+    for name in "days", "cause":
+        drawn = model.sample(200, given={name: None})
+        assert drawn[name].isna().all() and drawn["died"].mean() < 0.1
+    for draw in False, True:
+        filled = model.impute(table.assign(died=None), draw=draw)
+        assert filled.drop(columns="died").equals(table.drop(columns="died"))
+        assert np.mean(filled["died"] == table["died"]) > 0.98
+
+
+def test_an_image_has_no_gap_levels(digits):
+    X = np.where(np.eye(200, 64), np.nan, digits[0][:200])
+    assert set(fit(X).visible_types_) == {"binary"}
+
+
 def test_a_gap_and_the_values_sum_to_one():
     x = np.random.default_rng(0).choice([np.nan, 1, 2, 3, 4], (2000, 1))
     p = np.exp(fit(x, n_iter=10).score_samples([[np.nan], [1], [2], [3], [4]]))

@@ -121,7 +121,7 @@ def test_other_values_are_scaled_column_by_column():
     X = (X - X.min(axis=0)) / np.ptp(X, axis=0)
     model = fit(X * [1e-3, 5, 1e6] + [7, -9, 1e9], visible="binary")
     assert_allclose(model.feature_range_, [[7, -9, 1e9], [7.001, -4, 1.001e9]])
-    assert_allclose(model.components_, fit(X).components_, atol=1e-6)
+    assert_allclose(model.components_, fit(X, visible="binary").components_, atol=1e-6)
 
 
 def test_rounding_just_outside_the_unit_range_is_not_rescaled(bits):
@@ -130,7 +130,7 @@ def test_rounding_just_outside_the_unit_range_is_not_rescaled(bits):
 
 def test_feature_range_can_be_given(digits):
     model = fit(digits[0], feature_range=(0, 32))
-    assert_array_equal(model.components_, fit(digits[0] / 32).components_)
+    assert_array_equal(model.components_, fit(digits[0] / 32, visible="binary").components_)
 
 
 def test_inverted_data_gives_equally_good_features(digits):

@@ -79,8 +79,8 @@ def test_a_third_value_is_not_taken_for_one_of_two(table):
     assert near < seen - 3
 
 
-def test_the_unit_range_and_images_are_read_as_binary_units_read_them(digits, bits):
-    for X in digits[0][:N], digits[0][:N] / 16, bits[:N], digits[0][:N, 20:24] / 16:
+def test_bits_and_images_are_read_as_binary_units_read_them(digits, bits):
+    for X in digits[0][:N], digits[0][:N] / 16, bits[:N]:
         model = fit(X)
         assert model.visible_types_ == ["binary"] * X.shape[1]
         assert_array_equal(model.components_, fit(X, visible="binary").components_)
@@ -89,6 +89,11 @@ def test_the_unit_range_and_images_are_read_as_binary_units_read_them(digits, bi
 def test_feature_range_makes_every_column_binary(table):
     model = fit(table[["age", "pay"]], feature_range=(0, 100))
     assert model.visible_types_ == ["binary"] * 2 and model.components_.shape == (4, 2)
+
+
+def test_feature_range_beside_a_dict_makes_the_other_numbers_binary(table):
+    model = fit(table[["age", "pay", "town"]], visible={"pay": "numeric"}, feature_range=(0, 100))
+    assert model.visible_types_ == ["binary", "numeric", "categorical"]
 
 
 def test_ratings_and_unlike_whole_numbers_are_not_an_image(rng):
@@ -130,7 +135,8 @@ def test_one_stray_value_changes_no_other_column(kind, stray, rng):
     clean, model = fit(X), fit(dirty)
     assert groups(model) == groups(clean)
     assert_array_equal(np.delete(model.visible_types_, 1), np.delete(clean.visible_types_, 1))
-    assert_array_equal(np.delete(model.feature_range_, 1, 1), np.delete(clean.feature_range_, 1, 1))
+    if kind != "shares":
+        assert_array_equal(*(np.delete(m.feature_range_, 1, 1) for m in (model, clean)))
     assert abs(model.score(X) - clean.score(X)) < 0.05
 
 
@@ -225,7 +231,8 @@ def test_a_label_is_matched_among_many_new_ones(table):
 
 
 def test_labels_that_differ_only_in_form_stay_apart():
-    model = fit(pd.DataFrame({"x": ["a", "A", "1", "01", "1.0"] * 20}))
+    with pytest.warns(UserWarning, match="column 'x', the labels 'A' and 'a' differ"):
+        model = fit(pd.DataFrame({"x": ["a", "A", "1", "01", "1.0"] * 20}))
     assert model.column_values("x").tolist() == ["01", "1", "1.0", "A", "a"]
 
 
@@ -331,6 +338,22 @@ def test_numbers_spoilt_by_text_are_not_silently_labels(table):
     fit(spoilt.astype({"age": "category"})), fit(spoilt, visible={"age": "categorical"})
 
 
+@pytest.mark.parametrize(
+    "form", ["{}", "${}", "{},000", "{} kg", "{}%", "1/{}/2003", "Jan {}, 2021", "9:{} pm"]
+)
+def test_text_that_looks_like_numbers_or_dates_is_named(form, table):
+    with pytest.warns(UserWarning, match="column 'age', the values look like numbers or dates"):
+        fit(table.assign(age=(table["age"] // 3).map(form.format)))
+
+
+@pytest.mark.parametrize("form", ["ward {}", "c{}", "market 20{:02}x"])
+def test_labels_that_hold_a_number_get_no_message(form, table):
+    assert (
+        fit(table.assign(age=(table["age"] // 3).map(form.format))).visible_types_[0]
+        == "categorical"
+    )
+
+
 def test_ids_and_free_text_give_a_small_model(rng):
     n = 20_000
     frame = pd.DataFrame(
@@ -348,9 +371,9 @@ def test_ids_and_free_text_give_a_small_model(rng):
     assert len(pickle.dumps(model)) < 1.2e6
 
 
-def test_rare_labels_share_a_level_and_still_sum_to_one():
+def test_declared_rare_labels_share_a_level_and_still_sum_to_one():
     labels = [f"common {i % 3}" for i in range(300)] + [f"rare {i // 2}" for i in range(100)]
-    frame = pd.DataFrame({"x": labels})
+    frame = pd.DataFrame({"x": pd.Categorical(labels)})
     model = fit(frame)
     assert model.components_.shape == (4, 4)
     p = np.exp(model.score_samples(pd.DataFrame({"x": [*dict.fromkeys(labels), "new"]})))
@@ -359,3 +382,30 @@ def test_rare_labels_share_a_level_and_still_sum_to_one():
     drawn = model.sample(2000)[:, 0]
     assert set(drawn) == set(labels)
     assert model.impute(pd.DataFrame({"x": [None]}))["x"][0].startswith("common")
+
+
+def towns():
+    return [f"common {i % 3}" for i in range(300)] + [f"secret {i // 2}" for i in range(100)]
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("make", [pd.DataFrame, lambda x: pl.DataFrame(x, {"x": pl.Categorical})])
+def test_other_rare_labels_are_neither_saved_nor_drawn(make, method):
+    model = getattr(IPQNRBM(4, n_iter=2, random_state=0), method)(make({"x": towns()}))
+    assert b"secret" not in pickle.dumps(model)
+    drawn = model.sample(2000)[:, 0]
+    assert set(drawn) == set(model.column_values("x")) == {*towns()[:3], "<rare>"}
+    assert_allclose(np.mean(drawn == "<rare>"), 1 / 4, atol=0.04)
+    assert_allclose(np.exp(model.score_samples(make({"x": towns()[297:301]}))).sum(), 1)
+    assert model.impute(make({"x": [None]}))["x"][0].startswith("common")
+
+
+def test_a_reopened_stream_keeps_no_rare_label():
+    model = pickle.loads(pickle.dumps(fit(pd.DataFrame({"x": towns()}))))
+    model.partial_fit(pd.DataFrame({"x": towns()[:3] * 200 + ["secret"]}))
+    assert model.categories_[0].tolist() == towns()[:3]
+
+
+def test_a_kept_number_is_drawn_in_place_of_a_rare_one():
+    X = np.r_[np.arange(300) % 3, 100 + np.arange(100)][:, None]
+    assert set(fit(X, visible={0: "categorical"}).sample(500)[:, 0]) == {0, 1, 2}

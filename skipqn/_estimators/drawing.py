@@ -11,13 +11,15 @@ from scipy import sparse
 
 from .._arrays.functions import blocks
 from .._arrays.namespace import Array, Place, namespace, to_numpy
+from .._arrays.random import Random
 from .._arrays.sparse import dense, map_values
+from .._inference.analysis import Analysis
 from .._inference.clamping import PartialRows
 from .._inference.sampler import Chains, Sampler
 from .._tables.encoder import EncodedRows
 from .._tables.encoding import checked_extent
 from .._tables.source import column_name, take_rows
-from .._tables.writing import filled, partial_row
+from .._tables.writing import filled, given_row
 from .limits import check_memory, check_proper
 from .placement import PlacedModel, on_its_device, row_means, where_incomplete
 from .validation import COUNT, check_argument
@@ -64,8 +66,7 @@ class DrawingMethods(PlacedModel):
             return self._as_rows(
                 self._decoded(analysis.sample(n_samples, random), output, random), output
             )
-        row = partial_row(encoding, given)
-        known = encoding.rows(row, place, smooth=True)
+        row, known = given_row(encoding, given, place)
         rows = (
             PartialRows(known.v, known.missing, known.ruled_out)
             if known.missing is not None
@@ -113,7 +114,6 @@ class DrawingMethods(PlacedModel):
         parts = (move(rows) for _, rows in self._blocks(X, place, smooth=True, keeps_sparse=False))
         return self._as_rows(self._decoded(parts, output, random), output)
 
-    @on_its_device
     def impute(self, X: Any, *, draw: bool = False, random_state: Any = None) -> Any:
         """Fill each missing cell from the model, given the rest of its row.
 
@@ -130,36 +130,59 @@ class DrawingMethods(PlacedModel):
         -------
         X_filled : of the type and shape of `X`
             A copy, in which observed cells are unchanged. A column that had no value in training
-            stays missing.
+            stays missing, and so does a gap that `missing="level"` has made a value.
         """
-        (source, numbers, output), encoding = self._read(X, "impute"), self._encoding
+        return self._imputed(X, draw=draw, random_state=random_state, warns=True)
+
+    @on_its_device
+    def _imputed(self, X: Any, *, draw: bool, random_state: Any = None, warns: bool = False) -> Any:
+        source, numbers, output = self._read(X, "impute")
         check_argument("draw", draw, [True, False])
+        encoding = self._encoding
         index = _incomplete_rows(numbers, encoding.names)
         if not len(index):
             return filled(encoding, X, source, index, np.zeros((0, 0), bool), np.zeros((0, 0)))
-        numbers, analysis = (
-            dense(take_rows(numbers, index)),
-            self._analysis(self._workplace(output)),
-        )
-        place, missing = analysis.model.place, to_numpy(namespace(numbers).isnan(numbers)).copy()
-        random = self._random(place.single, random_state) if draw else None
-        if unfilled := [i for i in sorted(encoding.empty_columns) if missing[:, i].any()]:
+        numbers = dense(take_rows(numbers, index))
+        missing = to_numpy(namespace(numbers).isnan(numbers)).copy()
+        unfilled = [i for i in sorted(encoding.empty_columns) if missing[:, i].any()]
+        if unfilled and warns:
             name, n_more = column_name(encoding.names, unfilled[0]), len(unfilled) - 1
             message = f"Training saw no value in {name}, so it stays missing."
-            warnings.warn(message + f" So do {n_more} more." * (n_more > 0), UserWarning, 3)
+            warnings.warn(message + f" So do {n_more} more." * (n_more > 0), UserWarning, 4)
         missing[:, unfilled] &= sparse.issparse(X)  # sparse input gets a value, NaN, for every NaN
+        analysis = self._analysis(self._workplace(output))
+        place = analysis.model.place
+        random = self._random(place.single, random_state) if draw else None
 
         def fill(rows: EncodedRows) -> Array:
             if random is None:
                 return row_means(analysis, rows)
             return where_incomplete(rows, rows.v, lambda r: analysis.conditionals.draw(r, random))
 
-        parts = (
-            fill(rows) for _, rows in self._blocks(numbers, place, smooth=True, keeps_sparse=False)
-        )
-        return filled(
-            encoding, X, source, index, missing, self._decoded(parts, output.double, random)
-        )
+        parts = self._blocks(numbers, place, smooth=True, keeps_sparse=False)
+        numbers = self._decoded((fill(rows) for _, rows in parts), output.double, random)
+        if random and any(len(levels.far_codes) for levels in encoding.levels.values()):
+            redrawn = self._without_far_codes(to_numpy(numbers), missing, analysis, random)
+            numbers = output.double.array(redrawn)
+        return filled(encoding, X, source, index, missing, numbers)
+
+    def _without_far_codes(
+        self, numbers: np.ndarray, is_drawn: np.ndarray, analysis: Analysis, random: Random
+    ) -> np.ndarray:
+        """Draw a real value, given the rest of its row, wherever a code like -9999 was drawn."""
+        encoding, numbers = self._encoding, numbers.copy()
+        for column, levels in encoding.levels.items():
+            index = np.flatnonzero(
+                is_drawn[:, column] & np.isin(numbers[:, column], levels.far_codes)
+            )
+            if not len(index):
+                continue
+            numbers[index, column] = np.nan
+            entries = encoding.layer.entries_of_unit[encoding.unit_of_column[column]]
+            for part, rows in self._blocks(numbers[index], analysis.model.place, smooth=True):
+                p = to_numpy(entries.take(row_means(analysis, rows)))[:, -len(levels.weights) :]
+                numbers[index[part], column] = levels.draw_on_scale(p, random.host)
+        return numbers
 
 
 def _power(temperature: float) -> int:

@@ -17,6 +17,7 @@ from .._tables.labels import as_text
 from .._tables.numeric import NumericEncoder
 from .._tables.one_hot import OneHotEncoder
 from .._tables.source import take_rows
+from .._tables.sparse import SparseEncoder
 from .fitted import FittedRBM
 from .limits import check_memory
 from .placement import row_means
@@ -39,6 +40,9 @@ def unit_effects(rbm: FittedRBM) -> tuple[list[str], np.ndarray]:
         if isinstance(encoder, GaussianEncoder):
             names.append(f"{title}: high")
             effects.append(2 * weights[0])
+        elif isinstance(encoder, SparseEncoder):
+            names.append(title)
+            effects.append(weights[0])
         elif encoder.name == "binary":
             label = as_text(encoding.cells(column, encoder.outcomes(i)[0])[0][1])
             is_plain = column not in encoding.readers and label == "1"
@@ -65,9 +69,15 @@ def _contrasts(
         for level, label in enumerate(map(as_text, labels)):
             yield ": rare labels" if level == encoder.levels[i][-1] else f" = {label}", each[level]
     elif isinstance(encoder, NumericEncoder):
-        ends = np.r_[0, np.cumsum(shares)] / shares.sum()
+        levels = encoder.levels[i]
+        on_scale = shares * (np.arange(len(shares)) < levels.n_intervals)
+        ends = np.r_[0, np.cumsum(on_scale)] / on_scale.sum()
         for third, name in enumerate(["low", "middle", "high"]):
-            yield f": {name}", np.diff(ends.clip(third / 3, (third + 1) / 3)) * shares.sum()
+            yield f": {name}", np.diff(ends.clip(third / 3, (third + 1) / 3)) * on_scale.sum()
+        for level, mark in enumerate(
+            encoding.cells(column, levels.marks).values, levels.n_intervals
+        ):
+            yield f" = {as_text(mark)}", each[level]
 
 
 def couplings(rbm: FittedRBM, numbers: Array) -> np.ndarray:

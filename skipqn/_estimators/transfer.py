@@ -63,7 +63,7 @@ def transferred(old: Encoding, model: RBM, new: Encoding, fresh: RBM, data: Data
     after |= {"components_": weights.T, "intercept_hidden_": hidden_bias}
     model = attributes.model_of(new, model.hidden, after, _HOST)
     is_changed |= _group_sizes(old) != _group_sizes(new)
-    is_unit_changed = np.bincount(new.unit_of_column, is_changed) > 0
+    is_unit_changed = np.bincount(new.unit_of_column, is_changed, new.layer.n_units) > 0
     model = _with_matched_biases(model, is_unit_changed, data) if is_changed.any() else model
     return model.moved(0 * model.theta).at(fresh.place)
 

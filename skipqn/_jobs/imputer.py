@@ -66,9 +66,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Wrapper):
     def transform(self, X: Any) -> Any:
         """Return a copy of `X`, of the same type, with its missing cells filled."""
         check_is_fitted(self)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".* so it stays missing")
-            filled = self.estimator_.impute(X, draw=self.sample_posterior)
+        filled = self.estimator_._imputed(X, draw=self.sample_posterior)
         if len(self._kept) < self.n_features_in_:
             dropped = np.delete(super().get_feature_names_out(), self._kept).tolist()
             message = f"Dropping the columns that had no value in training: {dropped}."

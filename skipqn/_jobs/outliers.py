@@ -113,7 +113,7 @@ def _cell_measures(rbm: Any, numbers: Array) -> tuple[np.ndarray, np.ndarray]:
         for encoder in numeric:
             for column, levels in zip(encoder.columns, encoder.levels, strict=True):
                 p = np.exp(to_numpy(conditionals[encoding.unit_of_column[column]]))
-                distance[:, column] = levels.distances(cells[:, column], p @ levels.means)
+                distance[:, column] = levels.distances(cells[:, column], levels.expected(p))
         # The columns of a one-hot group share its surprise.
         shares = np.bincount(encoding.unit_of_column)[encoding.unit_of_column]
         parts.append([0 * cells - to_numpy(log_p)[:, encoding.unit_of_column] / shares, distance])

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -44,6 +44,11 @@ class BinaryEncoder(Encoder):
     def unit(cls, columns: np.ndarray) -> Self:
         """Return the encoder for values that are already in [0, 1]."""
         return cls(columns, np.zeros(len(columns)), np.ones(len(columns)))
+
+    def take(self, which: np.ndarray) -> Self:
+        return replace(
+            self, columns=self.columns[which], low=self.low[which], high=self.high[which]
+        )
 
     @cached_property
     def layer(self) -> Binary:

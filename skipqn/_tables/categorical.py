@@ -1,7 +1,7 @@
 """Give the codes of labels to categorical units."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -11,29 +11,38 @@ from .._arrays.random import Random
 from .._arrays.sparse import dense
 from .._model.categorical import Categorical
 from .encoder import EncodedRows, Encoder, Extent
-from .labels import UNSEEN
+from .labels import RARE, UNSEEN
 
-# In a column with more labels than the first number, those with fewer rows than the second share
-# a level. So do all beyond the third number.
-_MANY_LABELS, _RARE, _MAX_LEVELS = 32, 5, 255
+# In a column with more labels than this, the rare ones share a level.
+MANY_LABELS = 32
+_MIN_ROWS, _MAX_LEVELS = 5, 255
 
 
-def pooled(totals: np.ndarray, rest: float) -> tuple[np.ndarray, np.ndarray]:
-    """Give rare labels one level. Return each label's level, and its share of that level.
+def are_rare(labels: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """Mark the labels that have too few rows, or too many that are more frequent."""
+    is_rare = (totals < _MIN_ROWS) | [label == RARE for label in labels.tolist()]
+    is_rare[np.argsort(-totals, kind="stable")[_MAX_LEVELS:]] = True
+    return is_rare
 
-    `rest` is the weight of labels that are not listed. Both results end with an entry for those.
+
+def pooled(totals: np.ndarray, is_rare: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give rare labels the last level. Return each label's level, and its share of that level.
+
+    Both results end with an entry for unseen labels.
     """
-    is_rare = np.zeros(len(totals), bool)
-    if len(totals) > _MANY_LABELS:
-        is_rare = totals < _RARE
-        is_rare[np.argsort(-totals, kind="stable")[_MAX_LEVELS:]] = True
-    if not is_rare.any() and not rest:
-        return unpooled(len(totals))
     # New labels have about the weight of those that were seen once.
-    weights = np.r_[totals + 0.1, rest + 1 + (totals[is_rare] <= 1).sum()]
+    weights = np.r_[totals + 0.1, 1 + (totals[is_rare] <= 1).sum()]
     is_rare = np.r_[is_rare, True]
     levels = np.where(is_rare, (~is_rare).sum(), np.cumsum(~is_rare) - 1)
     return levels, np.where(is_rare, weights / weights[is_rare].sum(), 1.0)
+
+
+def with_stand_in(n_labels: int) -> tuple[np.ndarray, np.ndarray]:
+    """As `pooled`, where the rare labels are forgotten, and one more code is drawn for them.
+
+    That code's share is nearly 0, so that it is no row's best guess if there is another.
+    """
+    return np.r_[np.arange(n_labels + 1), n_labels], np.r_[np.ones(n_labels), 1e-30, 1.0]
 
 
 def unpooled(n_labels: int) -> tuple[np.ndarray, np.ndarray]:
@@ -52,6 +61,10 @@ class CategoricalEncoder(Encoder):
     levels, shares : list of ndarray of shape (n_labels + 1,)
         As `pooled` returns them.
     n_rows : float
+    unseen_shares : ndarray of shape (n_columns,), or float
+        The share of each column's cells in training whose labels were not kept.
+    borrowers : list of int
+        The columns in which no value can stand for such labels, so that a kept one is drawn.
     """
 
     name = "categorical"
@@ -59,6 +72,8 @@ class CategoricalEncoder(Encoder):
     levels: list[np.ndarray]
     shares: list[np.ndarray]
     n_rows: float
+    unseen_shares: np.ndarray | float = 0.0
+    borrowers: list[int] = field(default_factory=list)
 
     @cached_property
     def layer(self) -> Categorical:
@@ -114,8 +129,8 @@ class CategoricalEncoder(Encoder):
 
     def misfits(self, X: Array) -> np.ndarray:
         counts = self.strangers(to_numpy(dense(X))).sum(axis=0)
-        expects_them = np.array([shares[-1] > 0.5 for shares in self.shares])
-        return np.where(self.is_pooled, counts * ~expects_them, np.where(counts > 0, np.inf, 0))
+        excess = np.maximum(0, counts - 2 * self.unseen_shares * X.shape[0])
+        return np.where(self.is_pooled, excess, np.where(counts > 0, np.inf, 0))
 
     def _probabilities(self, i: int, p: np.ndarray) -> np.ndarray:
         """Return the probability of each of column i's labels, from those of its levels."""
@@ -147,6 +162,8 @@ class CategoricalEncoder(Encoder):
             rare, shares = codes[:, i] == self.levels[i][-1], self.shares[i][:-1] * is_rare
             codes[~rare, i] = np.flatnonzero(~is_rare)[codes[~rare, i].astype(int)]
             codes[rare, i] = random.host.choice(len(levels), rare.sum(), p=shares / shares.sum())
+            if self.columns[i] in self.borrowers:
+                codes[rare, i] = random.host.choice(np.flatnonzero(~is_rare), rare.sum())
         return Place.of(states).array(codes)
 
     def representatives(self, i: int) -> np.ndarray:

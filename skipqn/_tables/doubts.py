@@ -1,5 +1,6 @@
 """Messages about columns that can be read, but probably not as their owner meant."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,28 +11,43 @@ from .._arrays.namespace import Array, to_numpy
 from .._arrays.sparse import dense
 from .categorical import CategoricalEncoder
 from .encoder import Encoder
-from .labels import is_number
+from .labels import twins
 from .source import column_name, take_columns, take_rows
 
 _CHECKED_ROWS, _ENOUGH_CELLS, _NAMED_COLUMNS = 1000, 50, 5
-# Text is taken for spoilt numbers if at least so many labels are numbers, and at most so many not.
-_MIN_NUMBERS, _MAX_WORDS = 10, 3
+# Digits with a little around them, as in $1,200, 12 kg, 9:30 pm, 1/2/2003 or Jan 5, 2021.
+_NUMBER_OR_DATE = re.compile(
+    r"(\W{0,3}|[A-Z]{3} )\d[-+\d\s.,:/'eT]*\D{0,4}"
+    r"|.{0,9}(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\W+\d\d?\d?\d?\b.*"
+)
+# With fewer than so many such labels, they are more likely the names of bands or grades.
+_MIN_NUMBERS = 10
 
 
-def doubt_of_labels(labels: np.ndarray, rare_share: float) -> str | None:
-    """Return what looks wrong with a column of text in training, if anything does."""
-    words = [label for label in labels.tolist() if not is_number(label)]
-    if 0 < len(words) <= _MAX_WORDS and len(labels) - len(words) >= _MIN_NUMBERS:
+def doubt_of_text(labels: np.ndarray) -> str | None:
+    """Return what looks wrong with labels that nobody has called labels, if anything does."""
+    if labels.dtype != object:
+        return None
+    is_number = np.array([bool(_NUMBER_OR_DATE.fullmatch(str(x).strip())) for x in labels], bool)
+    if is_number.sum() >= _MIN_NUMBERS and is_number.mean() > 0.75:
+        words = ", ".join(map(repr, labels[~is_number][:3]))
         return (
-            f"the values are numbers except for {', '.join(map(repr, words))}, so all are read as "
-            "labels. Replace those with NaN and convert the column, or make it categorical."
+            f"the values look like numbers or dates, such as {labels[is_number][0]!r}, "
+            + f"except for {words}, " * bool(words)
+            + "but are read as labels. Convert the column, or make it categorical."
         )
-    if rare_share > 0.5:
+    if pair := twins(labels):
         return (
-            "most labels are too rare to learn from, so they share one level. If they are numbers "
-            "or dates, convert them."
+            f"the labels {pair[0]!r} and {pair[1]!r} differ only in case or spaces, and are kept "
+            "apart. Clean the column, or make it categorical."
         )
     return None
+
+
+def doubt_of_rare_labels(share: float) -> str | None:
+    if share <= 0.5:
+        return None
+    return "most labels are too rare to learn from. Drop the column if it holds identifiers."
 
 
 def doubts_of_rows(encoders: Sequence[Encoder], X: Array, names: list[Any] | None) -> list[str]:
@@ -63,8 +79,10 @@ def _allowance(encoder: Encoder, n_cells: np.ndarray) -> np.ndarray:
     if encoder.name == "numeric":  # a few far numbers are outliers, and not a change of units
         return np.maximum(n_cells / 2, 5)
     # Where no label was rare, one that is renamed must show, though it is seldom the majority.
-    expects_them = isinstance(encoder, CategoricalEncoder) and encoder.is_pooled
-    return np.where(expects_them, n_cells / 2, np.minimum(n_cells / 2, np.maximum(n_cells / 5, 10)))
+    few = np.minimum(n_cells / 2, np.maximum(n_cells / 5, 10))
+    if not isinstance(encoder, CategoricalEncoder):
+        return few
+    return np.where(encoder.is_pooled, n_cells * (1 + encoder.unseen_shares) / 2, few)
 
 
 def _count_strangers(encoder: Encoder, X: Array) -> np.ndarray:

@@ -21,19 +21,23 @@ from .._model.concatenation import Concatenation, concatenate
 from .._model.layer import Layer
 from .binary import BinaryEncoder
 from .categorical import CategoricalEncoder
-from .column import Cells, Column, is_missing
+from .column import Cells, Column
 from .dates import Dates
 from .doubts import doubts_of_rows
 from .encoder import Components, EncodedRows, Encoder, Extent
 from .frames import Layout
 from .labels import Labels, as_text
+from .levels import Levels
 from .numeric import NumericEncoder
 from .one_hot import OneHotEncoder
 from .scales import Scale, plain_numbers
 from .source import Source, column_name, naming, take_columns
+from .sparse import SparseEncoder
 from .zones import to_local
 
 Reader = Labels | Scale | Dates
+# Fields that have no effect on a cell's statistic.
+_ONLY_FOR_SCORES = {"n_rows", "shares", "unseen_shares", "is_whole", "reach", "amounts"}
 
 
 def read_numbers(
@@ -150,13 +154,22 @@ class Encoding:
     @cached_property
     def is_informative(self) -> np.ndarray:
         """For each unit, whether its column had any value in training."""
-        return np.bincount(self.unit_of_column, self.types != "empty") > 0
+        is_informative = np.ones(self.layer.n_units, bool)
+        is_informative[self.unit_of_column[self.types == "empty"]] = False
+        return is_informative
 
     @cached_property
     def keeps_zeros(self) -> bool:
         """Whether sparse input gives sparse statistics."""
         first = self.encoders[0]
-        return len(self.encoders) == 1 and type(first) is BinaryEncoder and first.keeps_zeros
+        is_bits = type(first) is BinaryEncoder and first.keeps_zeros
+        return len(self.encoders) == 1 and (is_bits or isinstance(first, SparseEncoder))
+
+    @cached_property
+    def levels(self) -> dict[int, Levels]:
+        """Those of each numeric column."""
+        numeric = [encoder for encoder in self.encoders if isinstance(encoder, NumericEncoder)]
+        return {int(i): own for e in numeric for i, own in zip(e.columns, e.levels, strict=True)}
 
     def locate(self, column: int) -> tuple[Encoder, int]:
         """Return a column's encoder, and its position there."""
@@ -273,27 +286,23 @@ class Encoding:
     def _feature_suffixes(self, encoder: Encoder, i: int) -> list[str]:
         if isinstance(encoder, NumericEncoder):
             basis = [f"_basis{k}" for k in range(encoder.levels[i].n_functions)]
-            return basis + list(map(_suffix, encoder.levels[i].marks))
+            return basis + [f"={as_text(mark)}" for mark in encoder.levels[i].marks]
         if isinstance(encoder, CategoricalEncoder):
             labels = self.cells(int(encoder.columns[i]), encoder.representatives(i)).values
             n_own = encoder.layer.segments.lengths[i] - encoder.is_pooled[i]
-            return [*map(_suffix, labels[:n_own]), *["=rare"] * int(encoder.is_pooled[i])]
+            return [f"={as_text(x)}" for x in labels[:n_own]] + ["=rare"] * int(
+                encoder.is_pooled[i]
+            )
         if isinstance(encoder, OneHotEncoder) and i in np.cumsum(encoder.sizes) - encoder.sizes:
             return ["_group=none", ""]
-        return [""]
-
-
-def _suffix(value: Any) -> str:
-    return "=missing" if is_missing(value) else f"={as_text(value)}"
+        return ["", "<0"] if isinstance(encoder, SparseEncoder) and encoder.is_signed else [""]
 
 
 def _are_equal(a: Any, b: Any) -> bool:
     if type(a) is not type(b):
         return False
     if is_dataclass(a):
-        names = [
-            f.name for f in fields(a) if f.name not in ("n_rows", "shares", "is_whole", "reach")
-        ]
+        names = [f.name for f in fields(a) if f.name not in _ONLY_FOR_SCORES]
         return all(_are_equal(getattr(a, name), getattr(b, name)) for name in names)
     if isinstance(a, dict):
         return a.keys() == b.keys() and all(_are_equal(a[key], b[key]) for key in a)

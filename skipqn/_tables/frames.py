@@ -342,11 +342,6 @@ class Layout:
         known = {key: described(dtype, frame.library) for key, dtype in distinct.items()}
         return cls(frame.library, frame.names, [known[id(dtype)] for dtype in frame.dtypes])
 
-    def with_column(self, name: str) -> "Layout":
-        while name in self.names:
-            name += "_"
-        return Layout(self.library, [*self.names, name], [*self.descriptions, None])
-
     @property
     def is_mixed(self) -> bool:
         return len(set(map(repr, self.descriptions))) > 1

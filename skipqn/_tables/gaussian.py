@@ -12,7 +12,7 @@ from .._arrays.sparse import dense
 from .._model.gaussian import Gaussian
 from .column import Column
 from .encoder import EncodedRows, Encoder, Extent, with_mask
-from .levels import inliers
+from .far_values import without_strays
 from .profile import weighted_blocks
 from .source import take_columns
 
@@ -60,7 +60,7 @@ class GaussianEncoder(Encoder):
         for i in np.flatnonzero(farthest > min(8, 0.7 * counts.sum() ** 0.5) * np.sqrt(variance)):
             cells = to_numpy(dense(take_columns(X, np.array([i]))))[:, 0].astype(float)
             values, totals = Column.of(cells).tally(counts)
-            if len(values[kept := inliers(values, totals)]) < len(values):
+            if len(values[kept := without_strays(values, totals)]) < len(values):
                 values, totals = values[kept], totals[kept]
                 mean[i] = np.average(values, weights=totals)
                 variance[i] = np.average((values - mean[i]) ** 2, weights=totals)

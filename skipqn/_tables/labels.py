@@ -12,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from .column import Cells, Column, as_time, distinct, with_gaps
+from .column import Cells, Column, as_time, distinct, is_missing, with_gaps
 from .scales import TRUTHS, nanoseconds
 from .zones import check_zone
 
 UNSEEN = -1
+RARE = "<rare>"
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
@@ -25,12 +26,14 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 class Labels:
     """A label's code is its position in `labels`, or UNSEEN.
 
-    With `has_gap`, a missing cell is a label too, whose code comes after the others.
+    With `has_gap`, a missing cell is a label too, whose code comes after the others. One more
+    code may stand for rare labels that were not kept. It is written as `stand_in`, or as a gap.
     """
 
     labels: np.ndarray
     zone: str | None = None
     has_gap: bool = False
+    stand_in: str | None = None
 
     @classmethod
     def learn(
@@ -51,6 +54,10 @@ class Labels:
             order = order[np.sort(np.argsort(-totals[order], kind="stable")[:most])]
         rest = float(totals.sum() - totals[order].sum()) if len(order) < len(labels) else 0.0
         return cls(labels[order], column.zone), totals[order], rest
+
+    def without(self, is_rare: np.ndarray) -> "Labels":
+        is_text = any(isinstance(label, str) for label in self.labels)
+        return replace(self, labels=self.labels[~is_rare], stand_in=RARE if is_text else None)
 
     @cached_property
     def _exact(self) -> dict[Any, int]:
@@ -94,11 +101,11 @@ class Labels:
         return np.nan_to_num(codes, nan=len(self.labels)) if self.has_gap else codes
 
     def write(self, codes: np.ndarray) -> Cells:
-        """Return the labels that have these codes, and gaps for all other codes."""
         is_label = (codes >= 0) & (codes < len(self.labels))
-        return Cells(
-            with_gaps(self.labels[codes[is_label].astype(int)], ~is_label), self.zone, self.labels
-        )
+        values = with_gaps(self.labels[codes[is_label].astype(int)], ~is_label)
+        if self.stand_in:
+            values[codes == len(self.labels) + self.has_gap] = self.stand_in
+        return Cells(values, self.zone, self.labels)
 
 
 def _sorting(labels: np.ndarray) -> np.ndarray:
@@ -119,6 +126,8 @@ def _keys(labels: np.ndarray) -> list[Any]:
 
 def as_text(cell: Any) -> str:
     """Write a cell for people to read, with no decimal point in a whole number."""
+    if is_missing(cell):
+        return "missing"
     if isinstance(cell, float | np.floating):
         return f"{cell:.0f}" if abs(float(cell)) < 1e15 and cell % 1 == 0 else f"{cell:.6g}"
     if isinstance(cell, np.datetime64):
@@ -126,9 +135,17 @@ def as_text(cell: Any) -> str:
     return str(cell)
 
 
-def is_number(label: Any) -> bool:
-    """Whether a label is a number, or the text of one."""
-    return isinstance(_canonical(label), Real)
+def twins(labels: np.ndarray) -> tuple[str, str] | None:
+    """Return two labels that differ only in case or spaces."""
+    seen: dict[str, str] = {}
+    for label in labels.tolist():
+        if isinstance(label, str) and seen.setdefault(_folded(label), label) != label:
+            return seen[_folded(label)], label
+    return None
+
+
+def _folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 
 def _canonical(label: Any) -> Any:
@@ -136,7 +153,7 @@ def _canonical(label: Any) -> Any:
     if isinstance(label, bytes):
         label = label.decode(errors="replace")
     if isinstance(label, str):
-        label = " ".join(unicodedata.normalize("NFKC", label).split()).casefold()
+        label = _folded(label)
         if _NUMBER.fullmatch(label):
             with suppress(ValueError):
                 return int(label)

@@ -5,27 +5,27 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
 
 from .._arrays.namespace import Array, Place, to_numpy
-from .._arrays.sparse import dense, map_values
+from .._arrays.sparse import dense
 from .._training.dataset import effective_size, is_scant, observations
 from .binary import BinaryEncoder, FlagEncoder, given_range
-from .categorical import CategoricalEncoder, pooled, unpooled
+from .categorical import MANY_LABELS, CategoricalEncoder, are_rare, pooled, unpooled, with_stand_in
 from .column import Column
 from .dates import Dates, holds_dates
-from .detection import detect
-from .doubts import doubt_of_labels
+from .detection import Numbers
+from .doubts import doubt_of_rare_labels, doubt_of_text
 from .empty import EmptyEncoder
 from .encoder import Encoder
 from .encoding import Encoding, Reader, checked_extent, position_of, read_numbers
 from .frames import Layout
 from .gaussian import GaussianEncoder
 from .groups import find_groups
-from .labels import Labels
+from .labels import RARE, Labels
 from .numeric import NumericEncoder, learn_levels
 from .one_hot import OneHotEncoder
 from .profile import Profile, weighted_blocks
@@ -34,7 +34,7 @@ from .source import Source, column_name, naming, take_columns
 
 TYPES = "auto", "binary", "gaussian", "categorical", "numeric"
 MAX_CATEGORIES = 2**16
-# Where rare labels share a level, a column remembers at most this many.
+# Where rare labels share a level, this many of the most frequent are looked at.
 _MAX_LABELS = 2048
 # A scale of ratings has at most this many values.
 _MAX_GRADES = 16
@@ -67,7 +67,15 @@ def learn_encoding(
 
 
 class _Learner:
-    """Sorts columns into types. Labels come first, since they decide how cells become numbers."""
+    """Sorts columns into types. Readers come first, since they decide how cells become numbers.
+
+    Attributes
+    ----------
+    types : ndarray of shape (n_columns,)
+        One of TYPES, "flag" or "empty", or "shared" once an encoder of bits or amounts has it.
+    tallies : dict
+        For each column of labels, their weights and the weight of all others.
+    """
 
     def __init__(
         self,
@@ -78,79 +86,78 @@ class _Learner:
         previous: Encoding | None,
         missing: str,
     ) -> None:
-        self.source, self.weights, self.feature_range = source, weights, feature_range
-        self.known = previous.readers if previous else {}
-        self.is_update = previous is not None
-        self.pools = visible != "categorical"
-        self.types = np.full(
-            source.shape[1], "auto" if isinstance(visible, Mapping) else visible, object
-        )
-        for column, kind in visible.items() if isinstance(visible, Mapping) else ():
-            self.types[position_of(column, source.names, source.shape[1])] = kind
+        self.source = source
+        self.weights = weights
+        self.visible = visible
+        self.feature_range = feature_range
+        self.previous = previous
+        self.gaps_are_levels = missing == "level"
+        self.types = _asked_types(source, visible)
         self.readers: dict[int, Reader] = {}
         self.tallies: dict[int, tuple[np.ndarray, float]] = {}
-        self.texts: dict[int, np.ndarray] = {}  # the labels of columns that nobody called labels
         self.is_table = True
         has_large = isinstance(source.matrix, np.ndarray) and needs_scale(source.matrix)
         needs_readers = source.columns or has_large or "categorical" in self.types
-        self.has_gap = (
-            _has_gaps(source, weights) if missing == "level" else np.zeros(len(self.types), bool)
-        )
-        for i in range(len(self.types)) if needs_readers else np.flatnonzero(self.has_gap).tolist():
+        for i in range(len(self.types)) if needs_readers else ():
             with naming(source.names, i):
-                self._choose_reader(i, self.types[i], is_only_type=visible == self.types[i])
-        unread = {
-            i
-            for i, c in enumerate(source.columns or ())
-            if i not in self.readers and c.kind in "OmM" and not self.weights[c.codes >= 0].any()
-        }
-        self.X = read_numbers(source, self.readers, unread)
+                self._choose_reader(i)
+        self.X = read_numbers(source, self.readers, set(self._columns("empty").tolist()))
+        self.profile = Profile.of(self.X, weights)
+        checked_extent(np.array(self.profile[:2]), source.names)
+        is_blank = np.isnan(self.profile.least)
+        is_blank[[i for i, (totals, _) in self.tallies.items() if len(totals)]] = False
+        self.types[is_blank] = "empty"
+        self.readers = {i: reader for i, reader in self.readers.items() if not is_blank[i]}
 
-    def _choose_reader(self, i: int, kind: str, *, is_only_type: bool) -> None:
-        column = self.source.column(i)
-        if (
-            not column.declared
-            and not self.weights[column.codes >= 0].any()
-            and i not in self.known
-        ):
+    def _known_labels(self, i: int) -> Labels | None:
+        reader = self.previous and self.previous.readers.get(i)
+        return reader if isinstance(reader, Labels) else None
+
+    def _choose_reader(self, i: int) -> None:
+        column, kind = self.source.column(i), self.types[i]
+        if not (column.declared or self.weights[column.codes >= 0].any() or self._known_labels(i)):
+            self.types[i] = "empty"
             return
-        has_gap = bool(self.has_gap[i])
-        if has_gap and kind in ("binary", "gaussian"):
-            raise ValueError(
-                f"A {kind} unit has no level for gaps. Use missing='marginalize', or another type."
-            )
-        scale = (
-            _scale(column, self.weights)
-            if kind in ("auto", "numeric") or not is_only_type
-            else None
-        )
+        if self.visible in ("binary", "gaussian"):  # all cells must be numbers already
+            return
+        scale = None if kind == "categorical" else _scale(column, self.weights)
         is_text = column.is_labels or (column.kind == "O" and not scale)
-        may_be_flag = kind == "auto" or (kind == "binary" and not is_only_type)
-        if kind == "categorical" or (may_be_flag and (is_text or scale or has_gap)):
-            most, known = _MAX_LABELS if self.pools else MAX_CATEGORIES + 1, self.known.get(i)
-            labels, totals, rest = Labels.learn(
-                column, self.weights, most, known if isinstance(known, Labels) else None
-            )
-            if is_text or kind == "categorical" or len(totals) == 2:
-                if has_gap:
-                    labels = replace(labels, has_gap=True)
-                    totals = np.r_[totals, self.weights[column.codes < 0].sum()]
-                if kind == "binary" and len(totals) != 2:
-                    raise ValueError(
-                        f"A binary unit needs two labels, and there are {len(totals)}."
-                    )
-                self.readers[i], self.tallies[i] = labels, (totals, rest)
-                if kind == "auto" and not column.is_labels and not scale:
-                    self.texts[i] = labels.labels
-                self.types[i] = "flag" if may_be_flag and len(totals) == 2 else "categorical"
-                return
-        if has_gap:
-            self.types[i] = "numeric"
-        if scale:
-            self.readers[i], self.types[i] = scale, "numeric" if kind == "auto" else kind
+        is_pair = scale and _has_two_values(column, self.weights)
+        if kind == "categorical" or (kind in ("auto", "binary") and (is_text or is_pair)):
+            self._read_as_labels(i)
+        elif scale:
+            self.readers[i] = scale
+            self.types[i] = "numeric" if kind == "auto" else kind
+
+    def _read_as_labels(self, i: int) -> None:
+        column, kind = self.source.column(i), self.types[i]
+        most = MAX_CATEGORIES + 1 if self.visible == "categorical" else _MAX_LABELS
+        labels, totals, rest = Labels.learn(column, self.weights, most, self._known_labels(i))
+        if kind == "auto" and not column.is_labels:
+            self._warn(i, doubt_of_text(labels.labels))
+        gap_weight = self.weights[column.codes < 0].sum()
+        if self.gaps_are_levels and 0 < gap_weight < self.weights.sum():
+            labels = replace(labels, has_gap=True)
+            totals = np.r_[totals, gap_weight]
+        if kind == "binary" and len(totals) != 2:
+            raise ValueError(f"A binary unit needs two labels, and there are {len(totals)}.")
+        self.readers[i] = labels
+        self.tallies[i] = totals, rest
+        is_flag = kind != "categorical" and len(totals) == 2 and not self._pools(i)
+        self.types[i] = "flag" if is_flag else "categorical"
+
+    def _warn(self, column: int, doubt: str | None) -> None:
+        if doubt:
+            message = f"In {column_name(self.source.names, column)}, {doubt}"
+            warnings.warn(message, UserWarning, stacklevel=2)
 
     def _columns(self, kind: str) -> np.ndarray:
         return np.flatnonzero(self.types == kind)
+
+    def _numbers(self, columns: np.ndarray, kind: str, counts: np.ndarray) -> Numbers:
+        return Numbers(
+            self.X, counts, columns, self.profile.take(columns), self.types[columns] == kind
+        )
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -173,31 +180,24 @@ class _Learner:
         size = effective_size(totals, observations(totals, log2_possible_rows))
         return self.weights if size > 0.999 * totals.sum() else self.weights / totals.sum() * size
 
-    @cached_property
-    def _gaps(self) -> tuple[np.ndarray, float]:
-        """Which columns have no value, and the share of all cells that are missing."""
-        is_empty, n_missing = np.ones(len(self.types), bool), 0.0
-        for block, weights in weighted_blocks(self.X, self.weights):
-            has_missing = checked_extent(block, self.source.names).has_missing
-            is_missing = map_values(np.isnan, block) if has_missing else np.zeros((0, 1), bool)
-            is_empty &= is_missing.sum(axis=0) == block.shape[0]
-            n_missing += weights @ is_missing.sum(axis=1) if has_missing else 0.0
-        is_empty[[i for i, (totals, _) in self.tallies.items() if len(totals)]] = False
-        return is_empty, n_missing / self.weights.sum() / len(self.types)
-
     def encoders(self) -> list[Encoder]:
-        is_empty = self._gaps[0]
-        self.types[is_empty] = "empty"
-        self.readers = {i: reader for i, reader in self.readers.items() if not is_empty[i]}
-        encoders = [
-            *self._automatic(),
+        if self.feature_range is not None:
+            self.types[self.types == "auto"] = "binary"
+        if self._common_scale is not None:
+            self.types[self.types == "auto"] = "numeric"
+        shared = self._shared() if "auto" in self.types else []
+        if self.gaps_are_levels:
+            self._type_columns_with_gaps()
+        return [
+            *shared,
+            *self._one_by_one(),
             *self._each("binary", self._binary),
             *self._each("empty", EmptyEncoder),
+            *self._each("flag", self._flags),
+            *self._each("categorical", self._categorical),
+            *self._each("gaussian", self._gaussian),
+            *self._each("numeric", self._numeric),
         ]
-        encoders += self._each("flag", self._flags) + self._each("categorical", self._categorical)
-        return (
-            encoders + self._each("gaussian", self._gaussian) + self._each("numeric", self._numeric)
-        )
 
     def _each(self, kind: str, learn: Callable[[np.ndarray], Encoder]) -> list[Encoder]:
         return [learn(columns)] if len(columns := self._columns(kind)) else []
@@ -211,7 +211,7 @@ class _Learner:
         is_open = (self.types == "auto") | (self.types == "numeric")
         is_open[list(self.readers)] = False
         columns, tally = np.flatnonzero(is_open), Counter[float]()
-        if not len(columns) or not is_scant(self._gaps[1], len(self.types)):
+        if not len(columns) or not is_scant(self.profile.missing_share.mean(), len(self.types)):
             return None
         for block, weights in weighted_blocks(self.X, self.counts):
             block = dense(take_columns(block, columns))
@@ -225,61 +225,96 @@ class _Learner:
         values, totals = np.reshape(sorted(tally.items()), (-1, 2)).T
         return (values, totals) if len(values) > 2 else None
 
-    def _automatic(self) -> list[Encoder]:
-        """Type the remaining columns. Return the encoders of images, bits and one-hot groups."""
-        if self._common_scale is not None:
-            self.types[self.types == "auto"] = "numeric"
-        if "auto" not in self.types:
+    def _shared(self) -> list[Encoder]:
+        """Return encoders for the numbers if they are of one kind: bits, pixels or amounts."""
+        is_number = self.types != "empty"
+        is_number[list(self.readers)] = False
+        numbers = self._numbers(np.flatnonzero(is_number), "auto", self.counts)
+        has_levels = self.gaps_are_levels and numbers.profile.missing_share.any()
+        is_alone = not self.readers and (numbers.is_sparse or not has_levels)
+        encoders: list[Encoder]
+        if is_alone and (bits := numbers.bits()):
+            self.types[bits.columns] = "shared"
+            groups = self._groups(bits, is_decisive=False)
+            is_single = ~np.isin(bits.columns, [group.columns for group in groups])
+            encoders = [bits.take(is_single), *groups]
+        elif (
+            found := numbers.probabilities(self.previous.encoders if self.previous else [])
+            or numbers.amounts()
+        ):
+            self.types[found.columns] = "shared"
+            encoders = [found]
+        else:
             return []
-        # What the user overrules still counts here, so that it does not change the other columns.
-        numbers = np.setdiff1d(np.arange(len(self.types)), list(self.readers))
-        found, is_open = detect(self.X, numbers, self.counts), self.types[numbers] == "auto"
-        self.types[numbers[is_open]] = found.kinds[is_open]
-        self.is_table = not found.is_shared or len(numbers) < len(self.types)
-        bits = _subset(found.bits, self.types[numbers] == "bits")
-        groups = self._groups(bits) if found.may_be_one_hot and len(bits.columns) else []
-        members = np.concatenate([np.zeros(0, int), *groups])
-        rest = _subset(bits, np.setdiff1d(np.arange(len(bits.columns)), members))
-        encoders: list[Encoder] = [rest] if found.is_shared and len(rest.columns) else []
-        if not found.is_shared:
-            # A flag would now and then be drawn with a value that its column never had.
-            is_constant = np.isin(rest.columns, numbers[found.is_constant])
-            self.types[rest.columns] = "flag"
-            for i in rest.columns[is_constant].tolist():
-                self.types[i] = "flag" if self.source.column(i).kind == "b" else "numeric"
-        if groups:
-            sizes, inner = np.array([len(group) for group in groups]), _subset(bits, members)
-            n_rows = float(self.counts.sum())
-            encoders.append(OneHotEncoder(inner.columns, inner, sizes, n_rows, self.is_table))
-        return encoders
+        self.is_table = bool(self.readers)
+        return [encoder for encoder in encoders if len(encoder.columns)]
 
-    def _groups(self, bits: BinaryEncoder) -> list[np.ndarray]:
+    def _type_columns_with_gaps(self) -> None:
+        has_gap = (self.profile.missing_share > 0) & ~np.isin(self.types, ["shared", "empty"])
+        for i in np.flatnonzero(has_gap).tolist():
+            if (kind := self.types[i]) in ("binary", "gaussian"):
+                raise ValueError(
+                    f"In {column_name(self.source.names, i)}: A {kind} unit has no level for gaps. "
+                    "Use missing='marginalize', or another type."
+                )
+            if kind == "auto" and self.profile.has_third[i]:
+                self.types[i] = "numeric"
+            elif kind == "auto":
+                self._read_as_labels(i)
+
+    def _one_by_one(self) -> list[Encoder]:
+        """Type the remaining columns of numbers, and return the encoder of their one-hot groups."""
+        least, most, has_third, *_ = self.profile
+        is_open = self.types == "auto"
+        self.types[is_open] = np.where(has_third | (least == most), "numeric", "flag")[is_open]
+        # A constant is numeric, since a flag would now and then be drawn with another value.
+        may_be_bit = is_open & (least == most) & np.isin(least, (0, 1))
+        for i in np.flatnonzero(may_be_bit).tolist():
+            self.types[i] = "flag" if self.source.column(i).kind == "b" else "numeric"
+        columns = np.flatnonzero(may_be_bit | (is_open & (self.types == "flag")))
+        return self._groups(
+            BinaryEncoder(columns, *self._two_values(columns), True), is_decisive=True
+        )
+
+    def _two_values(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        least, most, *_ = self.profile.take(columns)
+        is_coded = np.isin(columns, list(self.readers)) | ~(least < most)
+        return np.where(is_coded, 0, least), np.where(is_coded, 1, most)
+
+    def _groups(self, bits: BinaryEncoder, *, is_decisive: bool) -> list[Encoder]:
         def blocks() -> Any:
             for block, weights in weighted_blocks(self.X, self.counts):
                 yield bits.values(take_columns(block, bits.columns), Place()), weights
 
-        return find_groups(blocks, len(bits.columns))
+        if len(bits.columns) < 2 or not (groups := find_groups(blocks, len(bits.columns))):
+            return []
+        members = bits.take(np.concatenate(groups))
+        self.types[members.columns] = "shared"
+        sizes = np.array([len(group) for group in groups])
+        return [
+            OneHotEncoder(members.columns, members, sizes, float(self.counts.sum()), is_decisive)
+        ]
 
     def _binary(self, columns: np.ndarray) -> Encoder:
-        X = take_columns(self.X, columns)
-        profile = Profile.of(X, self.weights, forgives=self.is_update and self.weights.sum() >= 100)
+        numbers = self._numbers(columns, "binary", self.weights)
         if self.feature_range is None:
-            return BinaryEncoder(columns, *profile.binary_range(), profile.is_whole)
+            return numbers.as_binary(
+                forgives=self.previous is not None and self.weights.sum() >= 100
+            )
         low, high = given_range(self.feature_range, len(self.types))
-        encoder = BinaryEncoder(columns, low[columns], high[columns], profile.is_whole)
-        block = next(weighted_blocks(X, self.weights))[0]
+        encoder = BinaryEncoder(columns, low[columns], high[columns], numbers.is_whole)
+        block = take_columns(next(weighted_blocks(self.X, self.weights))[0], columns)
         # This warns if the data is on another scale.
         encoder.rows(block, Place(), checked_extent(block, None), smooth=True)
         return encoder
 
     def _flags(self, columns: np.ndarray) -> Encoder:
-        profile = Profile.of(take_columns(self.X, columns), self.weights, forgives=False)
-        is_coded = np.isin(columns, list(self.readers)) | ~(profile.least < profile.most)
-        low, high = np.where(is_coded, 0, profile.least), np.where(is_coded, 1, profile.most)
-        return FlagEncoder(columns, low, high, n_rows=float(self.counts.sum()))
+        return FlagEncoder(columns, *self._two_values(columns), n_rows=float(self.counts.sum()))
 
     def _categorical(self, columns: np.ndarray) -> Encoder:
-        levels, shares = map(list, zip(*map(self._levels, columns.tolist()), strict=True))
+        levels, shares, unseen_shares = map(
+            list, zip(*map(self._levels, columns.tolist()), strict=True)
+        )
         sizes = [own.max() + 1 for own in levels]
         if sum(sizes) > MAX_CATEGORIES:
             largest = column_name(self.source.names, columns[np.argmax(sizes)])
@@ -287,19 +322,44 @@ class _Learner:
                 f"X has {sum(sizes)} categories in all, and the limit is {MAX_CATEGORIES}. "
                 f"The most are in {largest}. With visible='auto', rare labels share a level."
             )
-        return CategoricalEncoder(columns, levels, shares, float(self.weights.sum()))
+        borrowers = [
+            i
+            for i, share in zip(columns.tolist(), unseen_shares, strict=True)
+            if share and len(self._labels(i).labels) and not self._labels(i).stand_in
+        ]
+        n_rows = float(self.weights.sum())
+        return CategoricalEncoder(
+            columns, levels, shares, n_rows, np.array(unseen_shares), borrowers
+        )
 
-    def _levels(self, column: int) -> tuple[np.ndarray, np.ndarray]:
-        totals, rest = self.tallies[column]
-        if not self.pools:
-            return unpooled(len(totals))
-        scale = self.counts.sum() / self.weights.sum()
-        levels, shares = pooled(totals * scale, rest * scale)
-        rare_share = (totals[levels[:-1] == levels[-1]].sum() + rest) / (totals.sum() + rest or 1)
-        if doubt := doubt_of_labels(self.texts.get(column, np.empty(0)), rare_share):
-            message = f"In {column_name(self.source.names, column)}, {doubt}"
-            warnings.warn(message, UserWarning, stacklevel=2)
-        return levels, shares
+    def _labels(self, i: int) -> Labels:
+        return cast(Labels, self.readers[i])
+
+    def _pools(self, i: int) -> bool:
+        """Whether a column's rare labels share a level, as they must have if it holds RARE."""
+        labels = self._labels(i).labels
+        return self.visible != "categorical" and (
+            len(labels) > MANY_LABELS or RARE in labels.tolist()
+        )
+
+    def _levels(self, i: int) -> tuple[np.ndarray, np.ndarray, float]:
+        """Return a column's levels and shares, and the share of its cells that will be unseen."""
+        labels, column = self._labels(i), self.source.column(i)
+        scale = self.counts.sum() / self.weights.sum() if self._pools(i) else 1.0
+        totals, rest = self.tallies[i]
+        is_rare = np.zeros(len(totals), bool)
+        if self._pools(i):
+            is_rare[: len(labels.labels)] = are_rare(
+                labels.labels, scale * totals[: len(labels.labels)]
+            )
+        if not is_rare.any() and not rest:
+            return *unpooled(len(totals)), 0.0
+        rare_share = (totals[is_rare].sum() + rest) / (totals.sum() + rest or 1)
+        self._warn(i, doubt_of_rare_labels(rare_share))
+        if column.declared:
+            return *pooled(scale * totals, is_rare), 0.0
+        self.readers[i] = labels.without(is_rare[: len(labels.labels)])
+        return *with_stand_in(int((~is_rare).sum())), rare_share
 
     def _gaussian(self, columns: np.ndarray) -> Encoder:
         encoder = GaussianEncoder.learn(
@@ -321,24 +381,23 @@ class _Learner:
             else:
                 with naming(self.source.names, i):
                     own = learn_levels(*column.tally(self.counts), len(columns))
-            if self.has_gap[i]:
+            if self.gaps_are_levels and self.profile.missing_share[i]:
                 own = own.with_mark(np.nan, self.counts[column.codes < 0].sum())
             levels.append(own)
         return NumericEncoder(columns, levels)
 
 
-def _has_gaps(source: Source, weights: np.ndarray) -> np.ndarray:
-    """Mark the columns in which a row that has weight lacks its cell."""
-    if source.columns:
-        return np.array([weights[column.codes < 0].any() for column in source.columns])
-    blocks = weighted_blocks(source.matrix, weights)
-    return np.any([map_values(np.isnan, block).sum(axis=0) for block, _ in blocks], axis=0)
+def _asked_types(source: Source, visible: Any) -> np.ndarray:
+    if not isinstance(visible, Mapping):
+        return np.full(source.shape[1], visible, object)
+    types = np.full(source.shape[1], "auto", object)
+    for column, kind in visible.items():
+        types[position_of(column, source.names, source.shape[1])] = kind
+    return types
 
 
-def _subset(encoder: BinaryEncoder, which: np.ndarray) -> BinaryEncoder:
-    return replace(
-        encoder, columns=encoder.columns[which], low=encoder.low[which], high=encoder.high[which]
-    )
+def _has_two_values(column: Column, weights: np.ndarray) -> bool:
+    return len(column.tally(weights)[0]) == 2
 
 
 def _hashes(block: Array, multipliers: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 A level is an interval. Inside it, frequent values are atoms with a mass of their own, and the rest
 is spread evenly over a few cells. The outer levels also have heavy tails past the training range.
+A value that lies on no scale, such as -9999 or a gap, is a mark, and is a level by itself.
 """
 
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg import block_diag
 from scipy.special import ndtr, ndtri
 
+from .far_values import few_rows, on_scale
+from .grid import Grid
+
 _MAX_ATOMS, _MAX_CELLS, _ROWS_PER_CELL, _FEW_VALUES = 512, 256, 60, 32
 # The rows' worth of mass that every cell has, so that no value is impossible.
 _PSEUDO_COUNT = 0.2
@@ -20,38 +24,28 @@ _TAIL_FOCUS = 1.3
 _BASIS_SCALE, _BASIS_DECAY, _MAX_SCORE = 0.7, 0.7, 8.0
 
 
-def inliers(values: np.ndarray, weights: np.ndarray) -> slice:
-    """Leave out sentinels: a very few of the sorted values that lie far beyond all others."""
-    below, few = np.cumsum(weights), max(1.0, 0.002 * weights.sum()) + 1e-9
-    first, last = np.searchsorted(below, [few, below[-1] - few], side="right").clip(
-        0, len(values) - 1
-    )
-    if below[-1] < 10 or first >= last:
-        return slice(0, len(values))
-    wide = np.flatnonzero(np.diff(values) / 5 > values[last] - values[first]) + 1
-    return slice(wide[wide <= first].max(initial=0), wide[wide > last].min(initial=len(values)))
-
-
 @dataclass(frozen=True, eq=False)
 class Levels:
     """The levels of one column. Weights are counts of training rows.
 
     Attributes
     ----------
-    edges : ndarray of shape (n_levels - 1,)
-    means, weights : ndarray of shape (n_levels,)
+    edges : ndarray of shape (n_intervals - 1,)
+    means : ndarray of shape (n_intervals,)
+    weights : ndarray of shape (n_levels,)
     knots : ndarray of shape (n_cells + 1,)
         The cells' ends. They include the edges.
     cell_weights : ndarray of shape (n_cells,)
     atoms, atom_weights : ndarray of shape (n_atoms,)
     tail_weights, tail_scales : ndarray of shape (2,)
-    is_whole : bool
-        Whether the column holds whole numbers. Then x stands for x - 1/2 to x + 1/2.
+    grid : Grid or None
+        A point of it stands for all values within half a step.
     n_functions : int
         Size of the basis of the intervals.
     marks : ndarray of shape (n_marks,)
-        Values that lie on no scale, such as NaN. They are the last levels, and each adds a
-        function to the basis.
+        They are the last levels, and each adds a function to the basis. NaN is the gap.
+    off_grid_cost : float
+        What a value loses from its log-probability if it lies between the grid's points.
     """
 
     edges: np.ndarray
@@ -63,19 +57,41 @@ class Levels:
     atom_weights: np.ndarray
     tail_weights: np.ndarray
     tail_scales: np.ndarray
-    is_whole: bool
+    grid: Grid | None
     n_functions: int
     marks: np.ndarray = field(default_factory=lambda: np.empty(0))
+    off_grid_cost: float = 0.0
 
     @classmethod
     def learn(cls, x: np.ndarray, w: np.ndarray, max_levels: int, max_functions: int) -> "Levels":
         """Fit to sorted distinct values and their weights."""
         if not len(x):
             x, w = np.zeros(1), np.ones(1)
-        kept = inliers(x, w)
-        tail_weights = 1 + np.array([w[: kept.start].sum(), w[kept.stop :].sum()])
-        x, w = x[kept], w[kept]
-        is_whole = bool((x == np.rint(x)).all() and np.abs(x).max() < 2**50)
+        is_kept = on_scale(x, w)
+        is_code = ~is_kept & (w > few_rows(w))
+        is_stray, is_high = ~is_kept & ~is_code, x > x[is_kept][0]
+        tail_weights = 1 + np.array([w[is_stray & ~is_high].sum(), w[is_stray & is_high].sum()])
+        levels = cls._of_scale(x[is_kept], w[is_kept], tail_weights, max_levels, max_functions)
+        for code, weight in zip(x[is_code], w[is_code], strict=True):
+            levels = levels.with_mark(code, weight)
+        return levels
+
+    @classmethod
+    def _of_scale(
+        cls,
+        values: np.ndarray,
+        w: np.ndarray,
+        tail_weights: np.ndarray,
+        max_levels: int,
+        max_functions: int,
+    ) -> "Levels":
+        grid = Grid.of(values)
+        is_whole = grid is not None
+        x = values
+        if grid:  # its numbers are the same in any units, and rounding may make two values one
+            x, first, group = np.unique(grid.index(values), True, True)
+            values, w = values[first], np.bincount(group, w)
+        units = grid or Grid()
         atom_weights, is_alone = _atoms(x, w, is_whole, max_levels)
         n, gaps = w.sum(), _wide_gaps(x, np.where(is_alone[1:] != is_alone[:-1], 1, 4))
         rest = np.where(is_alone, 0, w)
@@ -90,30 +106,35 @@ class Levels:
         cells = np.searchsorted(knots[1:-1], x, side="right")
         inner = min(3, len(x) - 1)
         spacing = np.array([x[inner] - x[0], x[-1] - x[-1 - inner]]) / max(1, inner)
+        tail_scales = np.maximum(2 * spacing, 0.05 * (x[-1] - x[0]))
         return cls(
-            middles[is_edge],
-            x[0] + np.bincount(level, w * (x - x[0])) / weights,
+            units.point(middles[is_edge]),
+            values[0] + np.bincount(level, w * (values - values[0])) / weights,
             weights,
-            knots,
+            units.point(knots),
             np.bincount(cells, w - atom_weights, len(knots) - 1),
-            x[atom_weights > 0],
+            values[atom_weights > 0],
             atom_weights[atom_weights > 0],
             tail_weights,
-            np.maximum(2 * spacing, 0.05 * (x[-1] - x[0]))
-            if inner
-            else np.full(2, max(1, abs(x[0]) / 100)),
-            is_whole,
+            units.step * (tail_scales if inner else np.full(2, max(1, abs(x[0]) / 100))),
+            grid,
             int(max(1, min(len(weights) - 1, max_functions, 3 + n**0.5 / 4))),
+            off_grid_cost=float(np.log(n + 1)),  # the odds of one more row
         )
 
     def with_mark(self, value: float, weight: float) -> "Levels":
         """Add a level for a value that lies on no scale."""
-        return replace(
-            self,
-            means=np.r_[self.means, self.means[-1]],
-            weights=np.r_[self.weights, weight],
-            marks=np.r_[self.marks, value],
-        )
+        return replace(self, weights=np.r_[self.weights, weight], marks=np.r_[self.marks, value])
+
+    @property
+    def values(self) -> np.ndarray:
+        """The number that stands for each level."""
+        return np.r_[self.means, self.marks]
+
+    @property
+    def far_codes(self) -> np.ndarray:
+        """The marks that stand in for an unknown value. A gap or a 0 is a real answer."""
+        return self.marks[np.abs(self.marks) > 0]
 
     @property
     def n_intervals(self) -> int:
@@ -147,13 +168,34 @@ class Levels:
 
     def positions(self, x: np.ndarray) -> np.ndarray:
         """Return fractional levels, which vary smoothly with the value."""
-        n = self.n_intervals
-        return self._with_marks(x, np.interp(x, self.means[:n], np.arange(n)))
+        return self._with_marks(x, np.interp(x, self.means, np.arange(self.n_intervals)))
+
+    def is_mark(self, x: np.ndarray) -> np.ndarray:
+        return self._with_marks(x, np.zeros(len(x))) > 0
+
+    def is_misfit(self, x: np.ndarray) -> np.ndarray:
+        """Mark the values that could not be drawn, being out of range or off the grid."""
+        is_outside = (x < self.knots[0]) | (x > self.knots[-1])
+        return (is_outside | (self.grid.lacks(x) if self.grid else False)) & ~self.is_mark(x)
+
+    def expected(self, p: np.ndarray) -> np.ndarray:
+        """Return the mean over the intervals, from each row's probabilities of all levels."""
+        p = p[:, : self.n_intervals] + 1e-300
+        return (p @ self.means / p.sum(axis=1)).clip(self.means[0], self.means[-1])
+
+    def estimates(self, p: np.ndarray) -> np.ndarray:
+        """Return `expected`, or a mark that is no code if that is likelier than not."""
+        x = self.expected(p)
+        for level, mark in enumerate(self.marks, self.n_intervals):
+            if mark not in self.far_codes:
+                x[p[:, level] > 0.5] = mark
+        return x
 
     def distances(self, x: np.ndarray, expected: np.ndarray) -> np.ndarray:
         """Return how far values are from those expected: a square when near, a log when far."""
-        centre = np.average(self.means, weights=self.weights)
-        deviation = np.average((self.means - centre) ** 2, weights=self.weights) ** 0.5
+        weights = self.weights[: self.n_intervals]
+        centre = np.average(self.means, weights=weights)
+        deviation = np.average((self.means - centre) ** 2, weights=weights) ** 0.5
         return 2 * np.log(np.hypot(1, (x - expected) / (2 * deviation))) if deviation else 0 * x
 
     @cached_property
@@ -173,28 +215,35 @@ class Levels:
         return padded / np.where(widths > 0, widths, 1), totals
 
     def log_within(self, x: np.ndarray) -> np.ndarray:
-        """Return log p(x | its level): a mass for whole numbers and atoms, else a density."""
-        (densities, totals), seen = self._densities, ~np.isnan(x)
+        """Return log p(x | its level): a mass on a grid and for atoms, else a density."""
+        densities, totals = self._densities
+        is_on_scale = ~np.isnan(x) & ~self.is_mark(x)
+        x = np.where(is_on_scale, x, self.means[0])
         level = np.searchsorted(self.edges, x, side="right")
-        x = np.where(seen, np.rint(x) if self.is_whole else x, self.knots[0])
-        weight = densities[np.searchsorted(self.knots[1:-1], x, side="right")]
+        cost, step = 0.0 * level, 0.0
+        if self.grid:
+            cost, step = self.off_grid_cost * self.grid.lacks(x), self.grid.step
+            x = self.grid.point(self.grid.index(x))
+        weight = densities[np.searchsorted(self.knots[1:-1], x, side="right")] * (step or 1)
         log_weight = np.log(np.maximum(weight, 1e-300))
         for side, distance in enumerate([self.knots[0] - x, x - self.knots[-1]]):
-            scale, far, half = self.tail_scales[side], distance > 0, 0.5 * self.is_whole
-            # A Lomax tail, scale / (scale + distance)², summed over a whole number's interval.
-            ends = [np.log(scale + distance[far] + shift) for shift in (-half, half)]
-            log_weight[far] = np.log(self.tail_weights[side] * scale) - ends[0] - ends[1]
+            scale, far = self.tail_scales[side], distance > 0
+            # A Lomax tail, scale / (scale + distance)², summed over a point's interval.
+            ends = [np.log(scale + distance[far] + shift) for shift in (-step / 2, step / 2)]
+            log_weight[far] = (
+                np.log(self.tail_weights[side] * scale) + np.log(step or 1) - ends[0] - ends[1]
+            )
         if len(self.atoms):
             nearest = np.searchsorted(self.atoms[:-1] / 2 + self.atoms[1:] / 2, x)
-            # A real atom also matches its float32 form.
-            hit = np.abs(x - self.atoms[nearest]) <= self._tolerance[nearest]
-            log_weight[hit] = np.log(self.atom_weights[nearest[hit]] + self.is_whole * weight[hit])
-        return np.where(seen, log_weight - np.log(totals[level]), 0.0)
+            hit = np.abs(x - self.atoms[nearest]) <= (step / 2 or self._tolerance[nearest])
+            log_weight[hit] = np.log(self.atom_weights[nearest[hit]] + (step > 0) * weight[hit])
+        return np.where(is_on_scale, log_weight - np.log(totals[level]) - cost, 0.0)
 
     @cached_property
     def _tolerance(self) -> np.ndarray:
+        """How far float32 may have moved each atom."""
         resolution = 1e-3 * (self.knots[-1] - self.knots[0]) or np.inf
-        return np.minimum(1e-7 * np.abs(self.atoms), resolution) * (not self.is_whole)
+        return np.minimum(1e-7 * np.abs(self.atoms), resolution)
 
     def draw(self, level: np.ndarray, u: np.ndarray) -> np.ndarray:
         """Draw a value in each level from two uniform numbers in [0, 1).
@@ -208,10 +257,17 @@ class Levels:
         points = level + 1e-9 + (1 - 2e-9) * u[0]
         piece = order[np.searchsorted(ends[:-1], points, side="right")]
         x = low[piece] + u[1] * (high[piece] - low[piece])
-        x = np.floor(x + 0.5) if self.is_whole else x
+        if self.grid:
+            x = np.where(high[piece] > low[piece], self.grid.nearest(x), x)
         is_mark = level >= self.n_intervals
         x[is_mark] = self.marks[level[is_mark].astype(int) - self.n_intervals]
         return x
+
+    def draw_on_scale(self, p: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draw from the intervals, given each row's probabilities of all levels."""
+        log_p = np.log(p[:, : self.n_intervals] + 1e-300)
+        level = (log_p + rng.gumbel(size=log_p.shape)).argmax(axis=1)
+        return self.draw(level, rng.random((2, len(p))))
 
 
 def _breaks(w: np.ndarray, n_parts: float) -> np.ndarray:
@@ -244,7 +300,7 @@ def _atoms(
     excess = np.zeros(len(x))
     excess[near] = np.where(w[near] > usual + 3 * usual**0.5 + 2, w[near] - usual, 0)
     excess[np.argsort(-excess, kind="stable")[_MAX_ATOMS:]] = 0
-    is_alone = (w >= max(8, w.sum() / (2 * max_levels))) & (is_whole | (excess > 0))
+    is_alone = w >= max(8, w.sum() / (2 * max_levels))
     return np.where(is_alone, w, excess), is_alone
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._arrays.namespace import Array, Constant, Place, to_numpy
+from .._arrays.namespace import Array, Place, to_numpy
 from .._arrays.random import Random
 from .._arrays.sparse import dense
 from .._model.numeric import Numeric
@@ -54,29 +54,20 @@ class NumericEncoder(Encoder):
 
     def strangers(self, X: np.ndarray) -> np.ndarray:
         low, high = self._range
-        return np.abs(X - (low + high) / 2) > np.where(high > low, 1.5 * (high - low), np.inf)
+        is_far = np.abs(X - (low + high) / 2) > np.where(high > low, 1.5 * (high - low), np.inf)
+        return is_far & ~self._each(Levels.is_mark, X) if is_far.any() else is_far
 
     def misfits(self, X: Array) -> np.ndarray:
-        X, (low, high) = to_numpy(dense(X)), self._range
-        is_whole = np.array([levels.is_whole for levels in self.levels])
-        return ((low > X) | (high < X) | (is_whole & (np.floor(X) < X))).sum(axis=0)
+        return self._each(Levels.is_misfit, X).sum(axis=0)
 
     @cached_property
     def _range(self) -> np.ndarray:
         return np.array([levels.knots[[0, -1]] for levels in self.levels]).T
 
-    @cached_property
-    def _means(self) -> Constant:
-        return Constant(np.concatenate([levels.means for levels in self.levels]))
-
     def estimates(self, mean: Array) -> Array:
-        place, segments = Place.of(mean), self.layer.segments
-        mean = mean[:, self.layer.n_features :]
-        values = to_numpy(segments.sums(mean * self._means.numbers(place)) / segments.sums(mean))
-        bounds = segments.bounds
-        return place.array(
-            values.clip(self._means.host[bounds[:-1]], self._means.host[bounds[1:] - 1])
-        )
+        levels = to_numpy(mean[:, self.layer.n_features :])
+        parts = np.split(levels, self.layer.segments.bounds[1:-1], axis=1)
+        return Place.of(mean).array(np.stack(list(map(Levels.estimates, self.levels, parts)), 1))
 
     def draws(self, states: Array, random: Random) -> Array:
         codes = self.layer.levels(states[:, self.layer.n_features :])
@@ -84,4 +75,4 @@ class NumericEncoder(Encoder):
         return Place.of(states).array(self._each(draw, codes))
 
     def outcomes(self, i: int) -> tuple[np.ndarray, np.ndarray, float]:
-        return self.levels[i].means, np.eye(len(self.levels[i].means)), 0.0
+        return self.levels[i].values, np.eye(len(self.levels[i].weights)), 0.0

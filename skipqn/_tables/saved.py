@@ -15,11 +15,13 @@ from .empty import EmptyEncoder
 from .encoding import Encoding
 from .frames import Layout
 from .gaussian import GaussianEncoder
+from .grid import Grid
 from .labels import Labels
 from .levels import Levels
 from .numeric import NumericEncoder
 from .one_hot import OneHotEncoder
 from .scales import Scale
+from .sparse import Amounts, SparseEncoder
 
 # These names, and the classes' fields, are part of the format.
 _CLASSES: dict[str, Any] = {
@@ -29,9 +31,12 @@ _CLASSES: dict[str, Any] = {
     "one-hot": OneHotEncoder,
     "categorical": CategoricalEncoder,
     "gaussian": GaussianEncoder,
+    "sparse": SparseEncoder,
+    "amounts": Amounts,
     "numeric": NumericEncoder,
     "empty": EmptyEncoder,
     "levels": Levels,
+    "grid": Grid,
     "labels": Labels,
     "scale": Scale,
     "dates": Dates,
@@ -74,6 +79,8 @@ def _upgraded(plain: dict[str, Any]) -> dict[str, Any]:
             return plain | {"zone": zone}
         if plain["kind"] == "M":
             return {"class": "dates", "scale": _built(plain), "zone": zone}
+    if plain.get("class") == "levels" and "is_whole" in plain:
+        plain["grid"] = Grid() if plain.pop("is_whole") else None
     if "pickled_dtypes" in plain:
         try:
             dtypes = pickle.loads(plain.pop("pickled_dtypes"))
