@@ -21,7 +21,7 @@ from ._estimators.effects import couplings, unit_effects
 from ._inference.ensemble import Ensemble, WeightedStates
 from ._inference.enumeration import Enumeration
 from ._model.rbm import RBM
-from ._tables import frames
+from ._tables.cells import frames
 from ._training.solvers import hf
 from ._training.solvers.moments import LayerMoments
 from ._training.solvers.preconditioner import EXACT_DAMPING, Preconditioner

@@ -12,9 +12,9 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from ._arrays.namespace import Place
 from ._estimators import attributes
 from ._estimators.adapters import as_rbm, final_rbm
-from ._tables.binary import BinaryEncoder
 from ._tables.comparing import TablePair
-from ._tables.one_hot import OneHotEncoder
+from ._tables.encoders.binary import BinaryEncoder
+from ._tables.encoders.one_hot import OneHotEncoder
 from .datasets import binary_states
 
 __all__ = ["compare_samples", "kl_divergence", "log_likelihood"]

@@ -15,9 +15,9 @@ from ._arrays.namespace import to_numpy
 from ._estimators.adapters import as_rbm
 from ._estimators.effects import unit_effects
 from ._estimators.fitted import FittedRBM
+from ._tables.cells.labels import as_text
+from ._tables.cells.source import Source
 from ._tables.comparing import TablePair
-from ._tables.labels import as_text
-from ._tables.source import Source
 
 __all__ = ["plot_comparison", "plot_filters", "plot_history", "plot_images", "plot_samples"]
 

@@ -15,7 +15,7 @@ from sklearn.base import clone
 from skipqn import IPQNRBM
 from skipqn._estimators.attributes import HIDDEN_LAYERS
 from skipqn._tables import saved
-from skipqn._tables.encoder import Encoder
+from skipqn._tables.encoders.encoder import Encoder
 
 from .brute import KINDS, clustered
 

@@ -15,7 +15,7 @@ from sklearn.utils import _safe_indexing as take
 
 from skipqn import IPQNRBM
 from skipqn._tables import reservoir
-from skipqn._tables.source import Source
+from skipqn._tables.cells.source import Source
 
 from .brute import LAYERS, clustered
 

@@ -8,7 +8,7 @@ from sklearn.neural_network import BernoulliRBM
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .._tables.binary import BinaryEncoder
+from .._tables.encoders.binary import BinaryEncoder
 from .._tables.encoding import Encoding
 from . import attributes
 from .cd import CDRBM

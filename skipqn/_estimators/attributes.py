@@ -13,10 +13,10 @@ from .._model.gaussian import UnitGaussian
 from .._model.layer import Layer
 from .._model.rbm import RBM
 from .._model.relu import ReLU
-from .._tables.binary import BinaryEncoder
+from .._tables.cells.labels import Labels
+from .._tables.encoders.binary import BinaryEncoder
+from .._tables.encoders.one_hot import OneHotEncoder
 from .._tables.encoding import Encoding
-from .._tables.labels import Labels
-from .._tables.one_hot import OneHotEncoder
 
 HIDDEN_LAYERS: dict[str, Callable[[int], Layer]] = {
     "binary": Binary,

@@ -16,9 +16,9 @@ from .._arrays.sparse import dense, map_values
 from .._inference.analysis import Analysis
 from .._inference.clamping import PartialRows
 from .._inference.sampler import Chains, Sampler
-from .._tables.encoder import EncodedRows
+from .._tables.cells.source import column_name, take_rows
+from .._tables.encoders.encoder import EncodedRows
 from .._tables.encoding import checked_extent
-from .._tables.source import column_name, take_rows
 from .._tables.writing import filled, given_row
 from .limits import check_memory, check_proper
 from .placement import PlacedModel, on_its_device, row_means, where_incomplete

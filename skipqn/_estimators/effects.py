@@ -8,16 +8,16 @@ from scipy import sparse
 from .._arrays.functions import blocks
 from .._arrays.namespace import Array, Place, to_numpy
 from .._model.independent import Independent
-from .._tables.binary import FlagEncoder
-from .._tables.categorical import CategoricalEncoder
-from .._tables.encoder import Encoder
+from .._tables.cells.labels import as_text
+from .._tables.cells.source import take_rows
+from .._tables.encoders.binary import FlagEncoder
+from .._tables.encoders.categorical import CategoricalEncoder
+from .._tables.encoders.encoder import Encoder
+from .._tables.encoders.gaussian import GaussianEncoder
+from .._tables.encoders.numeric import NumericEncoder
+from .._tables.encoders.one_hot import OneHotEncoder
+from .._tables.encoders.sparse import SparseEncoder
 from .._tables.encoding import Encoding
-from .._tables.gaussian import GaussianEncoder
-from .._tables.labels import as_text
-from .._tables.numeric import NumericEncoder
-from .._tables.one_hot import OneHotEncoder
-from .._tables.source import take_rows
-from .._tables.sparse import SparseEncoder
 from .fitted import FittedRBM
 from .limits import check_memory
 from .placement import row_means

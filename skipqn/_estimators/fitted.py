@@ -14,8 +14,8 @@ from .._arrays.sparse import dense
 from .._inference import scores
 from .._inference.analysis import Analysis
 from .._inference.clamping import PartialRows
-from .._tables.encoder import EncodedRows
-from .._tables.source import naming, result_place
+from .._tables.cells.source import naming, result_place
+from .._tables.encoders.encoder import EncodedRows
 from . import attributes
 from .drawing import DrawingMethods
 from .placement import on_its_device, where_incomplete

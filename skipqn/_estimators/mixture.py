@@ -8,9 +8,9 @@ import numpy as np
 from .._arrays.namespace import Array, Place
 from .._arrays.random import Random
 from .._arrays.sparse import dense
+from .._tables.cells.source import Source
 from .._tables.encoding import Encoding
 from .._tables.reservoir import Reservoir
-from .._tables.source import Source
 from .replay import Replay
 
 # A call draws this many rows for each that it brings. With a frozen model for its past it draws up

@@ -19,10 +19,10 @@ from .._inference.analysis import Analysis
 from .._inference.clamping import PartialRows
 from .._model.layer import Layer
 from .._model.rbm import RBM
-from .._tables import frames
-from .._tables.encoder import EncodedRows
+from .._tables.cells import frames
+from .._tables.cells.source import Source
+from .._tables.encoders.encoder import EncodedRows
 from .._tables.encoding import Encoding
-from .._tables.source import Source
 from .._tables.writing import as_table
 from . import attributes
 from .fitted_model import FittedModel

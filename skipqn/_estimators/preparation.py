@@ -13,10 +13,10 @@ from .._arrays.namespace import Array, Place
 from .._arrays.random import Random
 from .._model.layer import Layer
 from .._model.rbm import RBM
-from .._tables import frames
+from .._tables.cells import frames
+from .._tables.cells.source import Source, take_rows
 from .._tables.encoding import Encoding
 from .._tables.learning import learn_encoding
-from .._tables.source import Source, take_rows
 from .._training.control.course import Report
 from .._training.control.evaluator import Evaluator
 from .._training.dataset import Dataset

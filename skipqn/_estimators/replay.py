@@ -11,9 +11,9 @@ from .._arrays.sparse import dense
 from .._inference.analysis import Analysis
 from .._inference.sampler import Chains, Sampler
 from .._model.rbm import RBM
+from .._tables.cells.source import Source, take_columns
+from .._tables.encoders.gaussian import GaussianEncoder
 from .._tables.encoding import Encoding
-from .._tables.gaussian import GaussianEncoder
-from .._tables.source import Source, take_columns
 
 _SWEEPS, _EXACT_CELLS = 2, 2**18
 

@@ -13,7 +13,7 @@ from .._arrays.sparse import dense, map_values
 from .._inference import scores
 from .._inference.analysis import Analysis
 from .._inference.partition import LogPartition
-from .._tables.encoder import EncodedRows
+from .._tables.encoders.encoder import EncodedRows
 from .placement import PlacedModel, on_its_device, row_means, where_incomplete
 from .validation import POSITIVE, check_argument, check_weights
 

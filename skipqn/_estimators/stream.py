@@ -14,12 +14,11 @@ import numpy as np
 from .._arrays.namespace import Array, Place
 from .._inference.sampler import Chains
 from .._model.rbm import RBM
-from .._tables.binary import BinaryEncoder
-from .._tables.encoder import Extent
+from .._tables.cells.source import Source, take_columns, weighted_blocks
+from .._tables.encoders.binary import BinaryEncoder
+from .._tables.encoders.encoder import Extent
 from .._tables.encoding import Encoding, checked_extent
-from .._tables.profile import IMAGE_COLUMNS, weighted_blocks
 from .._tables.reservoir import Reservoir, WeightScale
-from .._tables.source import Source, take_columns
 from .._training.control.course import Report
 from .._training.control.mixing import with_tuned_chains
 from .._training.control.schedule import Batches, stream_pace
@@ -50,6 +49,7 @@ _MISFIT_SHARE = 0.02
 _YOUNG_STEPS = 40
 # After this many rows, a chunk of images on a plainly different scale is refused.
 _SETTLED = 100
+_IMAGE_COLUMNS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,7 +198,7 @@ class Chunk:
         self, encoder: BinaryEncoder, X: Array, extent: Extent, stream: Stream
     ) -> None:
         is_chosen = (
-            self._call.settings.shape.visible == "binary" or len(encoder.columns) >= IMAGE_COLUMNS
+            self._call.settings.shape.visible == "binary" or len(encoder.columns) >= _IMAGE_COLUMNS
         )
         has_varied = stream.summary is None or stream.summary.variance > 0
         is_learned = is_chosen and has_varied and self._call.settings.feature_range is None

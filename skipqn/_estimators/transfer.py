@@ -7,9 +7,9 @@ import numpy as np
 from .._arrays.namespace import Place, to_numpy
 from .._arrays.random import Random
 from .._model.rbm import RBM
+from .._tables.encoders.gaussian import GaussianEncoder
+from .._tables.encoders.numeric import NumericEncoder
 from .._tables.encoding import Encoding
-from .._tables.gaussian import GaussianEncoder
-from .._tables.numeric import NumericEncoder
 from .._training.dataset import Dataset
 from . import attributes
 

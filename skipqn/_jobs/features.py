@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._arrays.sparse import dense
 from .._estimators.validation import check_argument, check_weights
-from .._tables.source import Source
+from .._tables.cells.source import Source
 from . import inputs
 from .examples import distinct_rows
 from .inputs import Inputs

@@ -9,8 +9,8 @@ from scipy.special import softmax
 
 from .._arrays.namespace import to_numpy
 from .._estimators.placement import read_source
-from .._tables import frames
-from .._tables.source import as_array
+from .._tables.cells import frames
+from .._tables.cells.source import as_array
 
 
 def from_format_2(state: dict[str, Any]) -> dict[str, Any]:

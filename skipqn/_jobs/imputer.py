@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._arrays.namespace import Place, namespace
 from .._estimators.validation import check_argument
-from .._tables import frames
+from .._tables.cells import frames
 from .wrapper import Wrapper
 
 

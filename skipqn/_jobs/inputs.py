@@ -18,7 +18,7 @@ from .._arrays.namespace import Array, Place, to_numpy
 from .._arrays.sparse import dense
 from .._estimators import attributes
 from .._estimators.base import BaseRBM
-from .._tables.source import take_columns
+from .._tables.cells.source import take_columns
 
 _HOST = Place().double
 # With so many columns that are nearly all bits, rows are pictures or documents.

@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 from .._arrays.namespace import Array, Place, to_numpy
 from .._arrays.sparse import dense
 from .._estimators.validation import Number, check_argument, check_weights
-from .._tables.numeric import NumericEncoder
-from .._tables.source import take_rows
+from .._tables.cells.source import take_rows
+from .._tables.encoders.numeric import NumericEncoder
 from .wrapper import Wrapper
 
 _MAX_ROWS = 4096

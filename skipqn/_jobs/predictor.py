@@ -12,9 +12,9 @@ from .._arrays.namespace import Array, Place, to_numpy
 from .._arrays.random import Random
 from .._estimators.base import BaseRBM
 from .._estimators.validation import check_weights, draw_seed
-from .._tables import frames
-from .._tables.column import Column, is_missing
-from .._tables.source import Source
+from .._tables.cells import frames
+from .._tables.cells.column import Column, is_missing
+from .._tables.cells.source import Source
 from . import inputs
 from .clock import Clock
 from .ensemble import fit_ensemble

@@ -9,11 +9,11 @@ import numpy as np
 
 from .._arrays.namespace import Place, to_numpy
 from .._arrays.sparse import dense
-from . import frames
+from .cells import frames
+from .cells.labels import Labels
+from .cells.source import Source
 from .encoding import Encoding
-from .labels import Labels
 from .learning import learn_encoding
-from .source import Source
 
 _MAX_ROWS, _MAX_CELLS = 20_000, 2**24
 

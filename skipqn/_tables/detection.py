@@ -13,13 +13,13 @@ import numpy as np
 
 from .._arrays.namespace import Array, to_numpy
 from .._arrays.sparse import dense
-from .binary import BinaryEncoder
-from .column import Column
-from .encoder import Encoder
-from .far_values import on_scale
+from .cells.column import Column
+from .cells.source import take_columns, take_rows
+from .encoders.binary import BinaryEncoder
+from .encoders.encoder import Encoder
+from .encoders.far_values import on_scale
+from .encoders.sparse import SparseEncoder
 from .profile import Profile
-from .source import take_columns, take_rows
-from .sparse import SparseEncoder
 
 _SAMPLE_ROWS, _SAMPLE_COLUMNS = 1024, 256
 _ROUNDING = 1e-5

@@ -9,10 +9,10 @@ import numpy as np
 from .._arrays.functions import blocks
 from .._arrays.namespace import Array, to_numpy
 from .._arrays.sparse import dense
-from .categorical import CategoricalEncoder
-from .encoder import Encoder
-from .labels import twins
-from .source import column_name, take_columns, take_rows
+from .cells.labels import twins
+from .cells.source import column_name, take_columns, take_rows
+from .encoders.categorical import CategoricalEncoder
+from .encoders.encoder import Encoder
 
 _CHECKED_ROWS, _ENOUGH_CELLS, _NAMED_COLUMNS = 1000, 50, 5
 # Digits with a little around them, as in $1,200, 12 kg, 9:30 pm, 1/2/2003 or Jan 5, 2021.

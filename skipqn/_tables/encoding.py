@@ -19,21 +19,21 @@ from .._arrays.random import Random
 from .._arrays.sparse import dense
 from .._model.concatenation import Concatenation, concatenate
 from .._model.layer import Layer
-from .binary import BinaryEncoder
-from .categorical import CategoricalEncoder
-from .column import Cells, Column
-from .dates import Dates
+from .cells.column import Cells, Column
+from .cells.dates import Dates
+from .cells.frames import Layout
+from .cells.labels import Labels, as_text
+from .cells.scales import Scale, plain_numbers
+from .cells.source import Source, column_name, naming, take_columns
+from .cells.zones import to_local
 from .doubts import doubts_of_rows
-from .encoder import Components, EncodedRows, Encoder, Extent
-from .frames import Layout
-from .labels import Labels, as_text
-from .levels import Levels
-from .numeric import NumericEncoder
-from .one_hot import OneHotEncoder
-from .scales import Scale, plain_numbers
-from .source import Source, column_name, naming, take_columns
-from .sparse import SparseEncoder
-from .zones import to_local
+from .encoders.binary import BinaryEncoder
+from .encoders.categorical import CategoricalEncoder
+from .encoders.encoder import Components, EncodedRows, Encoder, Extent
+from .encoders.levels import Levels
+from .encoders.numeric import NumericEncoder
+from .encoders.one_hot import OneHotEncoder
+from .encoders.sparse import SparseEncoder
 
 Reader = Labels | Scale | Dates
 # Fields that have no effect on a cell's statistic.

@@ -13,24 +13,31 @@ from scipy import sparse
 from .._arrays.namespace import Array, Place, to_numpy
 from .._arrays.sparse import dense
 from .._training.dataset import effective_size, is_scant, observations
-from .binary import BinaryEncoder, FlagEncoder, given_range
-from .categorical import MANY_LABELS, CategoricalEncoder, are_rare, pooled, unpooled, with_stand_in
-from .column import Column
-from .dates import Dates, holds_dates
+from .cells.column import Column
+from .cells.dates import Dates, holds_dates
+from .cells.frames import Layout
+from .cells.labels import RARE, Labels
+from .cells.scales import Scale, needs_scale
+from .cells.source import Source, column_name, naming, take_columns, weighted_blocks
 from .detection import Numbers
 from .doubts import doubt_of_rare_labels, doubt_of_text
-from .empty import EmptyEncoder
-from .encoder import Encoder
+from .encoders.binary import BinaryEncoder, FlagEncoder, given_range
+from .encoders.categorical import (
+    MANY_LABELS,
+    CategoricalEncoder,
+    are_rare,
+    pooled,
+    unpooled,
+    with_stand_in,
+)
+from .encoders.empty import EmptyEncoder
+from .encoders.encoder import Encoder
+from .encoders.gaussian import GaussianEncoder
+from .encoders.numeric import NumericEncoder, learn_levels
+from .encoders.one_hot import OneHotEncoder
 from .encoding import Encoding, Reader, checked_extent, position_of, read_numbers
-from .frames import Layout
-from .gaussian import GaussianEncoder
 from .groups import find_groups
-from .labels import RARE, Labels
-from .numeric import NumericEncoder, learn_levels
-from .one_hot import OneHotEncoder
-from .profile import Profile, weighted_blocks
-from .scales import Scale, needs_scale
-from .source import Source, column_name, naming, take_columns
+from .profile import Profile
 
 TYPES = "auto", "binary", "gaussian", "categorical", "numeric"
 MAX_CATEGORIES = 2**16

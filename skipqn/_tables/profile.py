@@ -1,27 +1,13 @@
 """What one pass over a matrix of numbers shows about each column."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from .._arrays.functions import blocks
-from .._arrays.namespace import Array, to_numpy
+from .._arrays.namespace import Array
 from .._arrays.sparse import map_values
-from .source import take_rows
-
-IMAGE_COLUMNS = 32
-
-
-def weighted_blocks(X: Array, weights: np.ndarray) -> Iterator[tuple[Array, np.ndarray]]:
-    """Yield the rows that have weight, on the host, with their weights."""
-    width = X.nnz // X.shape[0] if sparse.issparse(X) else X.shape[1]
-    for rows in blocks(X.shape[0], width, 2**20):
-        block, kept = X[rows, :], np.flatnonzero(weights[rows])
-        if len(kept):
-            block = block if len(kept) == block.shape[0] else take_rows(block, kept)
-            yield block if sparse.issparse(block) else to_numpy(block), weights[rows][kept]
+from .cells.source import weighted_blocks
 
 
 class Profile(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .source import Source
+from .cells.source import Source
 
 _MAX_ROWS, _MIN_ROWS, _MAX_CELLS = 2**16, 2**11, 2**25
 # The most that a row counts for, and the least share of another's count, unless its weight is 0.

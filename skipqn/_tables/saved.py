@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from .binary import BinaryEncoder, FlagEncoder
-from .categorical import CategoricalEncoder, unpooled
-from .column import Column
-from .dates import Dates
-from .dtypes import described
-from .empty import EmptyEncoder
+from .cells.column import Column
+from .cells.dates import Dates
+from .cells.dtypes import described
+from .cells.frames import Layout
+from .cells.labels import Labels
+from .cells.scales import Scale
+from .encoders.binary import BinaryEncoder, FlagEncoder
+from .encoders.categorical import CategoricalEncoder, unpooled
+from .encoders.empty import EmptyEncoder
+from .encoders.gaussian import GaussianEncoder
+from .encoders.grid import Grid
+from .encoders.levels import Levels
+from .encoders.numeric import NumericEncoder
+from .encoders.one_hot import OneHotEncoder
+from .encoders.sparse import Amounts, SparseEncoder
 from .encoding import Encoding
-from .frames import Layout
-from .gaussian import GaussianEncoder
-from .grid import Grid
-from .labels import Labels
-from .levels import Levels
-from .numeric import NumericEncoder
-from .one_hot import OneHotEncoder
-from .scales import Scale
-from .sparse import Amounts, SparseEncoder
 
 # These names, and the classes' fields, are part of the format.
 _CLASSES: dict[str, Any] = {

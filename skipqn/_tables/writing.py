@@ -7,11 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from .._arrays.namespace import Array, Place, namespace, to_numpy
-from . import frames
-from .column import Column, objects
-from .encoder import EncodedRows
+from .cells import frames
+from .cells.column import Column, objects
+from .cells.source import Source, as_array, column_name, naming
+from .encoders.encoder import EncodedRows
 from .encoding import Encoding
-from .source import Source, as_array, column_name, naming
 
 
 def as_table(encoding: Encoding, numbers: Array, place: Place, library: str | None) -> Any:

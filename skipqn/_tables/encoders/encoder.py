@@ -8,10 +8,10 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._arrays.namespace import Array, Place, namespace, to_numpy
-from .._arrays.random import Random
-from .._arrays.sparse import dense
-from .._model.layer import Layer
+from ..._arrays.namespace import Array, Place, namespace, to_numpy
+from ..._arrays.random import Random
+from ..._arrays.sparse import dense
+from ..._model.layer import Layer
 
 
 class EncodedRows(NamedTuple):

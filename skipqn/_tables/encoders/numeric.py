@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from .._arrays.namespace import Array, Place, to_numpy
-from .._arrays.random import Random
-from .._arrays.sparse import dense
-from .._model.numeric import Numeric
+from ..._arrays.namespace import Array, Place, to_numpy
+from ..._arrays.random import Random
+from ..._arrays.sparse import dense
+from ..._model.numeric import Numeric
 from .encoder import EncodedRows, Encoder, Extent, with_mask
 from .levels import Levels
 

@@ -7,14 +7,13 @@ from typing import Self
 
 import numpy as np
 
-from .._arrays.namespace import Array, Constant, Place, to_numpy
-from .._arrays.sparse import dense
-from .._model.gaussian import Gaussian
-from .column import Column
+from ..._arrays.namespace import Array, Constant, Place, to_numpy
+from ..._arrays.sparse import dense
+from ..._model.gaussian import Gaussian
+from ..cells.column import Column
+from ..cells.source import take_columns, weighted_blocks
 from .encoder import EncodedRows, Encoder, Extent, with_mask
 from .far_values import without_strays
-from .profile import weighted_blocks
-from .source import take_columns
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from .._arrays.functions import at_most
-from .._arrays.namespace import Array, Constant, Place, namespace, to_numpy
-from .._arrays.sparse import dense, map_values
-from .._model.binary import Binary
+from ..._arrays.functions import at_most
+from ..._arrays.namespace import Array, Constant, Place, namespace, to_numpy
+from ..._arrays.sparse import dense, map_values
+from ..._model.binary import Binary
 from .encoder import EncodedRows, Encoder, Extent, with_mask
 
 # Nats lost for each width of the range by which a value lies outside it.

@@ -9,13 +9,13 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_expit
 
-from .._arrays.namespace import Array, Place, to_numpy
-from .._arrays.random import Random
-from .._arrays.sparse import dense, map_values
-from .._model.binary import Binary
+from ..._arrays.namespace import Array, Place, to_numpy
+from ..._arrays.random import Random
+from ..._arrays.sparse import dense, map_values
+from ..._model.binary import Binary
+from ..cells.source import weighted_blocks
 from .encoder import Components, EncodedRows, Encoder, Extent, with_mask
 from .grid import Grid
-from .profile import weighted_blocks
 
 _MIN_SPREAD = 0.1
 

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from .._arrays.namespace import Array, Place
-from .._model.categorical import Categorical
+from ..._arrays.namespace import Array, Place
+from ..._model.categorical import Categorical
 from .encoder import Components, EncodedRows, Encoder, Extent
 
 

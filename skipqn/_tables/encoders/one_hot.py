@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 from scipy.special import gammaln
 
-from .._arrays.namespace import Array, Place, to_numpy
-from .._arrays.sparse import dense
-from .._model.categorical import Categorical
+from ..._arrays.namespace import Array, Place, to_numpy
+from ..._arrays.sparse import dense
+from ..._model.categorical import Categorical
 from .binary import BinaryEncoder
 from .encoder import Components, EncodedRows, Encoder, Extent
 

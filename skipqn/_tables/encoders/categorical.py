@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from .._arrays.namespace import Array, Constant, Place, to_numpy
-from .._arrays.random import Random
-from .._arrays.sparse import dense
-from .._model.categorical import Categorical
+from ..._arrays.namespace import Array, Constant, Place, to_numpy
+from ..._arrays.random import Random
+from ..._arrays.sparse import dense
+from ..._model.categorical import Categorical
+from ..cells.labels import RARE, UNSEEN
 from .encoder import EncodedRows, Encoder, Extent
-from .labels import RARE, UNSEEN
 
 # In a column with more labels than this, the rare ones share a level.
 MANY_LABELS = 32

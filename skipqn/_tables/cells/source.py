@@ -9,8 +9,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .._arrays.namespace import Array, Place, namespace, to_numpy
-from .._arrays.sparse import dense
+from ..._arrays.functions import blocks
+from ..._arrays.namespace import Array, Place, namespace, to_numpy
+from ..._arrays.sparse import dense
 from . import frames
 from .column import Column
 
@@ -28,6 +29,16 @@ def take_columns(X: Array, index: np.ndarray) -> Array:
     if isinstance(X, np.ndarray) or sparse.issparse(X):
         return X[:, index]
     return namespace(X).take(X, Place.of(X).move(index), axis=1)
+
+
+def weighted_blocks(X: Array, weights: np.ndarray) -> Iterator[tuple[Array, np.ndarray]]:
+    """Yield the rows that have weight, on the host, with their weights."""
+    width = X.nnz // X.shape[0] if sparse.issparse(X) else X.shape[1]
+    for rows in blocks(X.shape[0], width, 2**20):
+        block, kept = X[rows, :], np.flatnonzero(weights[rows])
+        if len(kept):
+            block = block if len(kept) == block.shape[0] else take_rows(block, kept)
+            yield block if sparse.issparse(block) else to_numpy(block), weights[rows][kept]
 
 
 def column_name(names: Sequence[Any] | None, i: int) -> str:

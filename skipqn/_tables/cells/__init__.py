@@ -1,0 +1,1 @@
+"""The user's containers and values, to numbers and back."""
