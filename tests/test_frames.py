@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -382,3 +383,17 @@ def test_one_type_gives_arrays_unless_frames_are_asked_for():
     drawn = fit(mixed).set_output(transform="polars").sample(2)
     assert drawn.columns == list("abcde") and drawn["c"].dtype == pl.String
     assert drawn["d"].dtype.time_zone is not None
+
+
+def test_a_released_model_keeps_its_reading_and_its_dtypes():
+    saved = Path(__file__).parent / "saved" / "frames-in-format-2.pkl"
+    cells, models, scores = pickle.loads(saved.read_bytes())
+    frame = pd.DataFrame(cells).astype({"size": pd.CategoricalDtype(list("smlx"), True)})
+    frame["day"] = frame["day"].dt.tz_localize("Europe/Oslo")
+    models = pickle.loads(pickle.dumps(models))
+    for model, expected in zip(models, scores, strict=True):
+        assert_allclose(model.score_samples(frame[model.feature_names_in_]), expected)
+    assert_same_kind(models[0].sample(5), frame)
+    assert_same_kind(models[1].sample(5), pl.from_pandas(frame))
+    assert set(models[0].sample(20)["text"]) <= set(cells["text"])
+    assert models[2].partial_fit(frame[["rate"]]).visible_types_ == ["binary"]

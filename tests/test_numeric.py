@@ -248,6 +248,14 @@ def test_draws_keep_the_grid_and_scores_are_its_probabilities(name):
     assert between < on - 5
 
 
+@pytest.mark.parametrize(("name", "stray"), [("cents", 3.14159), ("steps", 12_345)])
+def test_one_value_off_the_grid_leaves_the_grid(name, stray):
+    make, step = GRIDS[name]
+    x = make(np.random.default_rng(0))
+    index = (fit(np.r_[x, stray]).sample(1000) - x.min()) / step
+    assert_allclose(index, np.rint(index), atol=1e-6)
+
+
 @pytest.mark.parametrize("codes", [[-9999], [999], [-9999, -8888, 9999]])
 @pytest.mark.parametrize("share", [0.01, 0.3, 0.7])
 def test_a_far_code_never_drags_a_filled_value(share, codes):

@@ -55,7 +55,8 @@ class _Part(NamedTuple):
             own = slice(first_own, first_own + encoder.layer.n_own)
             if encoder.name == name:
                 return cls(encoder, features, own)
-            first_feature, first_own = features.stop, own.stop
+            first_feature = features.stop
+            first_own = own.stop
         return None
 
     def per_feature(self, values: np.ndarray, others: float, n_features: int) -> np.ndarray:
@@ -88,9 +89,14 @@ def _spread(x: Array, positions: np.ndarray, size: int) -> Array:
 
 def public_weights(encoding: Encoding, model: RBM) -> dict[str, Array]:
     """Return the attributes that hold the parameters."""
-    place, xp, double = model.place, model.place.xp, model.place.double
-    n, shown = model.visible.n_features, encoding.components
-    weights, bias, hidden_bias = model.weights, model.feature_bias, model.hidden_bias
+    place = model.place
+    xp = model.place.xp
+    double = model.place.double
+    n = model.visible.n_features
+    shown = encoding.components
+    weights = model.weights
+    bias = model.feature_bias
+    hidden_bias = model.hidden_bias
     attributes = {}
     if numbers := _Part.find(encoding, "numeric"):  # the levels take over their features' biases
         shared = numbers.encoder.layer.bases.expand(bias[None, numbers.features])[0, :]
@@ -129,7 +135,8 @@ def hidden_parameters(
     """Return the weights and biases that act on the visible features."""
     gaussians = _Part.find(encoding, "gaussian") if "precision_" in public else None
     work = place.double if gaussians else place
-    weights, bias = work.array(public["components_"]).T, work.array(public["intercept_hidden_"])
+    weights = work.array(public["components_"]).T
+    bias = work.array(public["intercept_hidden_"])
     if weights.shape != (len(encoding.components.entry), bias.shape[0]):
         raise ValueError(
             f"components_ has shape {weights.T.shape}, but intercept_hidden_ and the columns need "
@@ -146,7 +153,8 @@ def hidden_parameters(
 
 def model_of(encoding: Encoding, hidden: Layer, public: Mapping[str, Any], place: Place) -> RBM:
     """Undo `public_weights`."""
-    double, n = place.double, encoding.layer.n_features
+    double = place.double
+    n = encoding.layer.n_features
     bias = double.array(public["intercept_visible_"])
     if not encoding.shows_all_entries:
         bias = _spread(bias, encoding.components.entry, n)
@@ -166,7 +174,8 @@ def model_of(encoding: Encoding, hidden: Layer, public: Mapping[str, Any], place
 
 def descriptions(encoding: Encoding) -> dict[str, Any]:
     """Return the attributes that describe the input."""
-    ends, groups = np.full((2, encoding.n_columns), np.nan), []
+    ends = np.full((2, encoding.n_columns), np.nan)
+    groups = []
     for encoder in encoding.encoders:
         if isinstance(encoder, OneHotEncoder):
             groups += np.split(encoder.columns, np.cumsum(encoder.sizes)[:-1])

@@ -54,12 +54,14 @@ class DrawingMethods(PlacedModel):
         -------
         X : {array, DataFrame} of shape (n_samples, n_features)
         """
-        analysis, encoding = self._own_analysis(), self._encoding
+        analysis = self._own_analysis()
+        encoding = self._encoding
         check_argument("n_samples", n_samples, [COUNT])
         check_argument("given", given, [None, Mapping])
         n_samples = int(n_samples)
         check_memory(8 * n_samples * encoding.n_columns, f"A sample of {n_samples:,} rows")
-        analysis, output = analysis.sharpened(_power(temperature)), Place.of(self.components_)
+        analysis = analysis.sharpened(_power(temperature))
+        output = Place.of(self.components_)
         place = analysis.model.place
         random = self._random(place.single, random_state)
         if not given:
@@ -100,7 +102,8 @@ class DrawingMethods(PlacedModel):
         _, X, output = self._read(v, "gibbs")
         check_argument("n_steps", n_steps, [COUNT])
         place = self._workplace(output).single
-        model, random = check_proper(self._model(place)), self._random(place, random_state)
+        model = check_proper(self._model(place))
+        random = self._random(place, random_state)
 
         def move(rows: EncodedRows) -> Array:
             v = where_incomplete(
@@ -146,7 +149,8 @@ class DrawingMethods(PlacedModel):
         missing = to_numpy(namespace(numbers).isnan(numbers)).copy()
         unfilled = [i for i in sorted(encoding.empty_columns) if missing[:, i].any()]
         if unfilled and warns:
-            name, n_more = column_name(encoding.names, unfilled[0]), len(unfilled) - 1
+            name = column_name(encoding.names, unfilled[0])
+            n_more = len(unfilled) - 1
             message = f"Training saw no value in {name}, so it stays missing."
             warnings.warn(message + f" So do {n_more} more." * (n_more > 0), UserWarning, 4)
         missing[:, unfilled] &= sparse.issparse(X)  # sparse input gets a value, NaN, for every NaN
@@ -170,7 +174,8 @@ class DrawingMethods(PlacedModel):
         self, numbers: np.ndarray, is_drawn: np.ndarray, analysis: Analysis, random: Random
     ) -> np.ndarray:
         """Draw a real value, given the rest of its row, wherever a code like -9999 was drawn."""
-        encoding, numbers = self._encoding, numbers.copy()
+        encoding = self._encoding
+        numbers = numbers.copy()
         for column, levels in encoding.levels.items():
             index = np.flatnonzero(
                 is_drawn[:, column] & np.isin(numbers[:, column], levels.far_codes)

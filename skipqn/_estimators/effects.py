@@ -27,7 +27,10 @@ _HOST, _MAX_ROWS = Place().double, 2000
 
 def unit_effects(rbm: FittedRBM) -> tuple[list[str], np.ndarray]:
     """Return names, and the hidden units' effects on them, of shape (n_hidden, n_names)."""
-    model, encoding, names, effects = rbm._model(_HOST), rbm._encoding, [], []
+    model = rbm._model(_HOST)
+    encoding = rbm._encoding
+    names = []
+    effects = []
     mean = model.visible_mean(_HOST.array(rbm._hidden_states)).mean(axis=0)
     for column, title in enumerate(encoding.titles):
         entries = model.visible.entries_of_unit[encoding.unit_of_column[column]].host
@@ -61,7 +64,8 @@ def _contrasts(
     encoding: Encoding, encoder: Encoder, i: int, shares: np.ndarray
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Yield a name for each part of a column's mass that is set against the rest."""
-    column, each = int(encoder.columns[i]), np.diag(shares)
+    column = int(encoder.columns[i])
+    each = np.diag(shares)
     if isinstance(encoder, OneHotEncoder):
         yield "", shares * encoder.outcomes(i)[1][:, 1]
     elif isinstance(encoder, CategoricalEncoder):
@@ -82,8 +86,11 @@ def _contrasts(
 
 def couplings(rbm: FittedRBM, numbers: Array) -> np.ndarray:
     """Return the standard deviation of each pair of columns' second-order term in log p."""
-    analysis, encoding = rbm._analysis(_HOST), rbm._encoding
-    model, visible, n = analysis.model, analysis.model.visible, analysis.model.visible.n_features
+    analysis = rbm._analysis(_HOST)
+    encoding = rbm._encoding
+    model = analysis.model
+    visible = analysis.model.visible
+    n = analysis.model.visible.n_features
     check_memory(
         24.0 * encoding.n_columns**2, f"A table of {encoding.n_columns:,} squared couplings"
     )

@@ -115,7 +115,8 @@ class PlacedModel(BaseEstimator):
 
     def _analysis(self, place: Place) -> Analysis:
         """Return what is known of the present weights, which is kept until they change."""
-        model, known = self._model(place.double), self._cache.get("analysis")
+        model = self._model(place.double)
+        known = self._cache.get("analysis")
         is_same = (
             known
             and known.model.place == model.place
@@ -146,7 +147,7 @@ class PlacedModel(BaseEstimator):
             check_is_fitted(self)
         source = read_source(self, X, reset=False)
         numbers = self._encoding.read(source)
-        self._encoding.warn_of_strangers(numbers)
+        self._encoding.warn_of_unfamiliar_cells(numbers)
         return Input(source, numbers, self._output_place(source.place, method))
 
     def _output_place(self, place: Place, method: str) -> Place:
@@ -192,7 +193,8 @@ class PlacedModel(BaseEstimator):
     def _as_rows(self, numbers: Array, output: Place) -> Any:
         """Return new rows as an array, or as a frame if the training data or `set_output` asks."""
         asked = self.__dict__.get("_sklearn_output_config", {}).get("transform")
-        asked, layout = asked or get_config()["transform_output"], self._encoding.layout
+        asked = asked or get_config()["transform_output"]
+        layout = self._encoding.layout
         own = layout.library if layout and self._encoding.gives_frames else None
         return as_table(self._encoding, numbers, output, own if asked == "default" else asked)
 

@@ -31,24 +31,27 @@ def transferred(old: Encoding, model: RBM, new: Encoding, fresh: RBM, data: Data
         old_numbers = _in_old_numbers(old, new, numbers)
         features = _shown_features(old, old_numbers), _shown_features(new, numbers)
     bounds = [np.searchsorted(e.components.column, np.arange(e.n_columns + 1)) for e in (old, new)]
-    weights, bias, hidden_bias = (
-        after["components_"].T,
-        after["intercept_visible_"],
-        before["intercept_hidden_"],
-    )
-    (old_mean, old_scale), (mean, scale) = _gaussian_moments(old), _gaussian_moments(new)
+    weights = after["components_"].T
+    bias = after["intercept_visible_"]
+    hidden_bias = before["intercept_hidden_"]
+    (old_mean, old_scale) = _gaussian_moments(old)
+    (mean, scale) = _gaussian_moments(new)
     is_near = (np.abs(np.log2(old_scale / scale)) < 1) & (np.abs(old_mean - mean) < 3 * scale)
-    is_changed, n_lost = np.ones(new.n_columns, bool), 0
+    is_changed = np.ones(new.n_columns, bool)
+    n_lost = 0
     for i in range(new.n_columns):
         was, now = (slice(*b[i : i + 2]) for b in bounds)
-        x, y, own = features[0][:, was], features[1][:, now], before["components_"].T[was]
+        x = features[0][:, was]
+        y = features[1][:, now]
+        own = before["components_"].T[was]
         is_gaussian = new.types[i] == "gaussian"
         is_one_level = old.types[i] == "numeric" and (x == x[0]).all() and (y != y[0]).any()
         if old.types[i] == "empty" or (is_gaussian and not is_near[i]) or is_one_level:
             n_lost += 1
             hidden_bias = hidden_bias + _typical(old, i, x) @ own - y.mean(axis=0) @ weights[now]
         elif x.shape == y.shape and np.allclose(x, y) and old.types[i] == new.types[i]:
-            weights[now], bias[now] = own, before["intercept_visible_"][was]
+            weights[now] = own
+            bias[now] = before["intercept_visible_"][was]
             is_changed[i] = new.types[i] == "numeric"
             if is_gaussian:
                 after["precision_"][i] = before["precision_"][i]
@@ -108,7 +111,8 @@ def _probe_table(encoding: Encoding) -> np.ndarray:
 
 
 def _in_old_numbers(old: Encoding, new: Encoding, numbers: np.ndarray) -> np.ndarray:
-    source, result = new.source_of(numbers), numbers.copy()
+    source = new.source_of(numbers)
+    result = numbers.copy()
     for i in old.readers.keys() | new.readers.keys():
         try:
             result[:, i] = old.read_column(source, i)
@@ -129,8 +133,10 @@ def _shown_features(encoding: Encoding, numbers: np.ndarray) -> np.ndarray:
 
 def _with_matched_biases(model: RBM, is_changed: np.ndarray, data: Dataset) -> RBM:
     """Set some units' biases so that their mean, given the rows' hidden states, is the rows'."""
-    visible, part = model.visible, data.head(_MATCHING_ROWS)
-    n, weights = visible.n_features, to_numpy(part.weights)
+    visible = model.visible
+    part = data.head(_MATCHING_ROWS)
+    n = visible.n_features
+    weights = to_numpy(part.weights)
     rows = visible.unpacked(_HOST.array(part.v))
     seen = np.ones(rows.shape)
     if part.missing is not None:

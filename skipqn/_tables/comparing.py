@@ -35,7 +35,8 @@ class TablePair:
             )
         if real.names and synthetic.names and real.names != synthetic.names:
             raise ValueError("X and samples must have the same columns, in the same order.")
-        size, rng = min(_MAX_ROWS, max(1000, _MAX_CELLS // real.shape[1])), np.random.default_rng(0)
+        size = min(_MAX_ROWS, max(1000, _MAX_CELLS // real.shape[1]))
+        rng = np.random.default_rng(0)
         real, synthetic = (s.take(rng.permutation(s.shape[0])[:size]) for s in (real, synthetic))
         layout = frames.Layout.of(frames.wrap(X)) if frames.is_frame(X) else None
         with warnings.catch_warnings(action="ignore"):
@@ -78,7 +79,8 @@ class TablePair:
     @cached_property
     def features(self) -> list[np.ndarray]:
         """Each table, with labels one-hot, numbers by rank, and missing cells at the mean."""
-        encoding, tables = self.encoding, []
+        encoding = self.encoding
+        tables = []
         for numbers in self.real, self.synthetic:
             with warnings.catch_warnings(action="ignore"):
                 v = encoding.rows(numbers, Place(), smooth=True).v

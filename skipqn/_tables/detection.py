@@ -5,6 +5,7 @@ the column's mean m. That is harmless only if the values have much of that varia
 piling up at both ends of their range as pixels do.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +15,7 @@ import numpy as np
 from .._arrays.namespace import Array, to_numpy
 from .._arrays.sparse import dense
 from .cells.column import Column
-from .cells.source import take_columns, take_rows
+from .cells.source import take_columns, take_rows, weighted_blocks
 from .encoders.binary import BinaryEncoder
 from .encoders.encoder import Encoder
 from .encoders.far_values import on_scale
@@ -29,6 +30,8 @@ _MIN_PILING, _MIN_TOTAL_PILING = 0.1, 8
 # The more units a hidden layer has, the weaker each is. Together they hold this many coins.
 _LAYER_COINS = 32
 _SPARSE_COLUMNS, _SPARSE_DENSITY = 200, 0.1
+# A scale of ratings has at most this many values.
+_MAX_GRADES = 16
 
 End = np.ndarray | float
 """One end of a range: the same for all columns, or each its own."""
@@ -170,7 +173,8 @@ class Numbers:
         sums = np.zeros(3)
         for (values, weights), start, end in zip(self._tallies, low, high, strict=True):
             is_inside = (values >= start) & (values <= end)
-            v, weights = (values[is_inside] - start) / (end - start), weights[is_inside]
+            v = (values[is_inside] - start) / (end - start)
+            weights = weights[is_inside]
             if len(v) < 3:
                 continue
             # Some row has to be at each end of a range, so one row there is no evidence.
@@ -189,7 +193,8 @@ class Numbers:
         """Mark the columns that have more than a few cells outside a shared range."""
         is_foreign = self._is_outside(low, high)
         if is_foreign.any():
-            cells, counts = self._sample(np.flatnonzero(is_foreign)), self.counts[self._rows]
+            cells = self._sample(np.flatnonzero(is_foreign))
+            counts = self.counts[self._rows]
             is_foreign[is_foreign] = (
                 counts @ ((cells < low) | (cells > high)) > 0.01 * counts.sum() + 1
             )
@@ -216,6 +221,22 @@ class Numbers:
         if len(density) < _SPARSE_COLUMNS or density.mean() > _SPARSE_DENSITY:
             return False
         return not len(self._grey) or density[self._grey].mean() < 3 * _SPARSE_DENSITY
+
+
+def common_grades(
+    X: Array, counts: np.ndarray, columns: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return the values of these columns and their weights, if they are ratings on one scale."""
+    tally: Counter[float] = Counter()
+    for block, weights in weighted_blocks(X, counts):
+        block = dense(take_columns(block, columns))
+        where = np.nonzero(~np.isnan(block))
+        values, index = np.unique(block[where], return_inverse=True)
+        tally.update(dict(zip(values.tolist(), np.bincount(index, weights[where[0]]), strict=True)))
+        if len(tally) > _MAX_GRADES:
+            return None
+    values, totals = np.reshape(sorted(tally.items()), (-1, 2)).T
+    return (values, totals) if len(values) > 2 else None
 
 
 def _is_unit_range(low: float, high: float) -> bool:

@@ -26,7 +26,6 @@ from .cells.labels import Labels, as_text
 from .cells.scales import Scale, plain_numbers
 from .cells.source import Source, column_name, naming, take_columns
 from .cells.zones import to_local
-from .doubts import doubts_of_rows
 from .encoders.binary import BinaryEncoder
 from .encoders.categorical import CategoricalEncoder
 from .encoders.encoder import Components, EncodedRows, Encoder, Extent
@@ -34,6 +33,7 @@ from .encoders.levels import Levels
 from .encoders.numeric import NumericEncoder
 from .encoders.one_hot import OneHotEncoder
 from .encoders.sparse import SparseEncoder
+from .messages import messages_on_rows
 
 Reader = Labels | Scale | Dates
 # Fields that have no effect on a cell's statistic.
@@ -134,7 +134,8 @@ class Encoding:
     @cached_property
     def components(self) -> Components:
         """The features that `components_` shows, in the order of the columns."""
-        parts, first = [], 0
+        parts = []
+        first = 0
         for encoder in self.encoders:
             entry, column, reference = encoder.components()
             reference = np.where(reference < 0, -1, reference + first)
@@ -195,9 +196,9 @@ class Encoding:
         """Whether both give every cell the same statistic."""
         return _are_equal([self.encoders, self.readers], [other.encoders, other.readers])
 
-    def warn_of_strangers(self, X: Array) -> None:
+    def warn_of_unfamiliar_cells(self, X: Array) -> None:
         """Name the columns of numbers that are mostly unlike those in training."""
-        for message in doubts_of_rows(self.encoders, X, self.names):
+        for message in messages_on_rows(self.encoders, X, self.names):
             warnings.warn(message, UserWarning, stacklevel=5)
 
     def source_of(self, numbers: np.ndarray) -> Source:
@@ -222,7 +223,8 @@ class Encoding:
 
     def rows(self, X: Array, place: Place, *, smooth: bool = False) -> EncodedRows:
         """Encode a block of numbers, as `Encoder.rows` does."""
-        extent, layer = checked_extent(X, self.names), self.layer
+        extent = checked_extent(X, self.names)
+        layer = self.layer
         if not isinstance(layer, Concatenation):
             return self.encoders[0].rows(
                 take_columns(X, self.encoders[0].columns), place, extent, smooth=smooth
@@ -251,7 +253,8 @@ class Encoding:
 
     def decode(self, v: Array, random: Random | None = None) -> Array:
         """Return numbers: estimates from means, or with `random`, draws from states."""
-        layer, xp = self.layer, Place.of(v).xp
+        layer = self.layer
+        xp = Place.of(v).xp
         pieces = zip(
             self.encoders, layer.split(v) if isinstance(layer, Concatenation) else [v], strict=True
         )

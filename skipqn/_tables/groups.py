@@ -21,10 +21,14 @@ Blocks = Callable[[], Iterable[tuple[Array, np.ndarray]]]
 
 def find_groups(blocks: Blocks, n_columns: int) -> list[np.ndarray]:
     """Return each group's columns."""
-    on, seen, clash, n_rows = np.zeros(n_columns), np.zeros(n_columns), np.full(n_columns, -1), 0
+    on = np.zeros(n_columns)
+    seen = np.zeros(n_columns)
+    clash = np.full(n_columns, -1)
+    n_rows = 0
     apart = np.zeros(n_columns)  # the weight of rows in which just one of two neighbours is missing
     for bits, weights in blocks():
-        rows, n_rows = _csr(bits), n_rows + len(weights)
+        rows = _csr(bits)
+        n_rows = n_rows + len(weights)
         missing = sparse.csr_array(
             (np.isnan(rows.data) * 1.0, rows.indices, rows.indptr), rows.shape
         )
@@ -53,7 +57,8 @@ def _csr(bits: Array) -> sparse.csr_array:
     """Several times faster than SciPy's conversion of dense rows."""
     if sparse.issparse(bits):
         return sparse.csr_array(bits)
-    cells, width = np.flatnonzero(bits != 0), bits.shape[1]
+    cells = np.flatnonzero(bits != 0)
+    width = bits.shape[1]
     starts = np.searchsorted(cells, np.arange(len(bits) + 1) * width)
     return sparse.csr_array((bits.ravel()[cells], cells % width, starts), bits.shape)
 
@@ -68,7 +73,8 @@ def _adjacent(first: np.ndarray, on: np.ndarray, seen: np.ndarray) -> list[np.nd
     p = on / n
     cover, squares, off = (np.r_[0, np.cumsum(x)] for x in (p, p * p, xlogy(1 - p, 1 - p)))
     ends = np.flatnonzero((first < np.arange(len(p))) & (cover[1:] - cover[first] >= _MIN_COVER))
-    best, start = np.zeros(len(p) + 1), np.full(len(p) + 1, -1)
+    best = np.zeros(len(p) + 1)
+    start = np.full(len(p) + 1, -1)
     for end in (ends + 1).tolist():
         starts = np.arange(first[end - 1], end - 1)
         share = np.minimum(1, cover[end] - cover[starts])
@@ -84,8 +90,10 @@ def _adjacent(first: np.ndarray, on: np.ndarray, seen: np.ndarray) -> list[np.nd
         gain += np.maximum.accumulate(best[: end - 1])[starts]
         if gain.max() > best[:end].max() + 1e-12:
             choice = len(gain) - 1 - int(np.argmax(gain[::-1]))
-            best[end], start[end] = gain[choice], starts[choice]
-    groups, end = [], len(p)
+            best[end] = gain[choice]
+            start[end] = starts[choice]
+    groups = []
+    end = len(p)
     while (end := int(np.argmax(best[: end + 1]))) > 0:
         groups.append(np.arange(start[end], end))
         end = start[end]
@@ -100,9 +108,12 @@ def _scattered(blocks: Blocks, columns: np.ndarray, on: np.ndarray, n: float) ->
         bits = ((bits.toarray() if sparse.issparse(bits) else bits) > 0.5).astype(np.float32)
         together += bits.T @ bits
     order = np.argsort(-on, kind="stable")
-    is_apart, is_free, groups = (together == 0)[order][:, order], np.ones(len(on), bool), []
+    is_apart = (together == 0)[order][:, order]
+    is_free = np.ones(len(on), bool)
+    groups = []
     for seed in range(len(on)):
-        group, options = [seed], is_apart[seed] & is_free & is_free[seed]
+        group = [seed]
+        options = is_apart[seed] & is_free & is_free[seed]
         if not _is_complete(on[order][options].sum() + on[order[seed]], n):
             continue
         while options.any():

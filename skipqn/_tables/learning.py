@@ -1,7 +1,6 @@
 """Choose each column's type from its dtype and values, and fit the encoding."""
 
 import warnings
-from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -10,17 +9,16 @@ from typing import Any, cast
 import numpy as np
 from scipy import sparse
 
-from .._arrays.namespace import Array, Place, to_numpy
+from .._arrays.namespace import Place, to_numpy
 from .._arrays.sparse import dense
-from .._training.dataset import effective_size, is_scant, observations
+from .._training.dataset import is_scant
 from .cells.column import Column
 from .cells.dates import Dates, holds_dates
 from .cells.frames import Layout
 from .cells.labels import RARE, Labels
 from .cells.scales import Scale, needs_scale
 from .cells.source import Source, column_name, naming, take_columns, weighted_blocks
-from .detection import Numbers
-from .doubts import doubt_of_rare_labels, doubt_of_text
+from .detection import Numbers, common_grades
 from .encoders.binary import BinaryEncoder, FlagEncoder, given_range
 from .encoders.categorical import (
     MANY_LABELS,
@@ -37,14 +35,13 @@ from .encoders.numeric import NumericEncoder, learn_levels
 from .encoders.one_hot import OneHotEncoder
 from .encoding import Encoding, Reader, checked_extent, position_of, read_numbers
 from .groups import find_groups
-from .profile import Profile
+from .messages import message_on_rare_labels, message_on_text
+from .profile import Profile, observation_counts
 
 TYPES = "auto", "binary", "gaussian", "categorical", "numeric"
 MAX_CATEGORIES = 2**16
 # Where rare labels share a level, this many of the most frequent are looked at.
 _MAX_LABELS = 2048
-# A scale of ratings has at most this many values.
-_MAX_GRADES = 16
 
 
 def learn_encoding(
@@ -121,7 +118,8 @@ class _Learner:
         return reader if isinstance(reader, Labels) else None
 
     def _choose_reader(self, i: int) -> None:
-        column, kind = self.source.column(i), self.types[i]
+        column = self.source.column(i)
+        kind = self.types[i]
         if not (column.declared or self.weights[column.codes >= 0].any() or self._known_labels(i)):
             self.types[i] = "empty"
             return
@@ -137,11 +135,12 @@ class _Learner:
             self.types[i] = "numeric" if kind == "auto" else kind
 
     def _read_as_labels(self, i: int) -> None:
-        column, kind = self.source.column(i), self.types[i]
+        column = self.source.column(i)
+        kind = self.types[i]
         most = MAX_CATEGORIES + 1 if self.visible == "categorical" else _MAX_LABELS
         labels, totals, rest = Labels.learn(column, self.weights, most, self._known_labels(i))
         if kind == "auto" and not column.is_labels:
-            self._warn(i, doubt_of_text(labels.labels))
+            self._warn(i, message_on_text(labels.labels))
         gap_weight = self.weights[column.codes < 0].sum()
         if self.gaps_are_levels and 0 < gap_weight < self.weights.sum():
             labels = replace(labels, has_gap=True)
@@ -153,10 +152,10 @@ class _Learner:
         is_flag = kind != "categorical" and len(totals) == 2 and not self._pools(i)
         self.types[i] = "flag" if is_flag else "categorical"
 
-    def _warn(self, column: int, doubt: str | None) -> None:
-        if doubt:
-            message = f"In {column_name(self.source.names, column)}, {doubt}"
-            warnings.warn(message, UserWarning, stacklevel=2)
+    def _warn(self, column: int, message: str | None) -> None:
+        if message:
+            name = column_name(self.source.names, column)
+            warnings.warn(f"In {name}, {message}", UserWarning, stacklevel=2)
 
     def _columns(self, kind: str) -> np.ndarray:
         return np.flatnonzero(self.types == kind)
@@ -168,24 +167,7 @@ class _Learner:
 
     @cached_property
     def counts(self) -> np.ndarray:
-        """The weights, scaled so that they count separate observations."""
-        kept, X = np.flatnonzero(self.weights), self.X
-        multipliers = np.random.default_rng(0).random(X.shape[1])
-        keys = [
-            np.nan_to_num(_hashes(block, multipliers))
-            for block, _ in weighted_blocks(X, self.weights)
-        ]
-        _, first, group = np.unique(np.concatenate(keys), True, True)
-        totals = np.bincount(group, self.weights[kept])
-
-        def log2_possible_rows() -> float:
-            rows = np.sort(
-                to_numpy(dense(Source(X).take(kept[first[:256]]).matrix)).astype(float), axis=0
-            )
-            return float(np.log2(1 + (np.diff(rows, axis=0) > 0).sum(axis=0)).sum())
-
-        size = effective_size(totals, observations(totals, log2_possible_rows))
-        return self.weights if size > 0.999 * totals.sum() else self.weights / totals.sum() * size
+        return observation_counts(self.X, self.weights)
 
     def encoders(self) -> list[Encoder]:
         if self.feature_range is not None:
@@ -217,20 +199,9 @@ class _Learner:
         """
         is_open = (self.types == "auto") | (self.types == "numeric")
         is_open[list(self.readers)] = False
-        columns, tally = np.flatnonzero(is_open), Counter[float]()
-        if not len(columns) or not is_scant(self.profile.missing_share.mean(), len(self.types)):
+        if not is_open.any() or not is_scant(self.profile.missing_share.mean(), len(self.types)):
             return None
-        for block, weights in weighted_blocks(self.X, self.counts):
-            block = dense(take_columns(block, columns))
-            where = np.nonzero(~np.isnan(block))
-            values, index = np.unique(block[where], return_inverse=True)
-            tally.update(
-                dict(zip(values.tolist(), np.bincount(index, weights[where[0]]), strict=True))
-            )
-            if len(tally) > _MAX_GRADES:
-                return None
-        values, totals = np.reshape(sorted(tally.items()), (-1, 2)).T
-        return (values, totals) if len(values) > 2 else None
+        return common_grades(self.X, self.counts, np.flatnonzero(is_open))
 
     def _shared(self) -> list[Encoder]:
         """Return encoders for the numbers if they are of one kind: bits, pixels or amounts."""
@@ -239,16 +210,14 @@ class _Learner:
         numbers = self._numbers(np.flatnonzero(is_number), "auto", self.counts)
         has_levels = self.gaps_are_levels and numbers.profile.missing_share.any()
         is_alone = not self.readers and (numbers.is_sparse or not has_levels)
+        previous = self.previous.encoders if self.previous else []
         encoders: list[Encoder]
         if is_alone and (bits := numbers.bits()):
             self.types[bits.columns] = "shared"
             groups = self._groups(bits, is_decisive=False)
             is_single = ~np.isin(bits.columns, [group.columns for group in groups])
             encoders = [bits.take(is_single), *groups]
-        elif (
-            found := numbers.probabilities(self.previous.encoders if self.previous else [])
-            or numbers.amounts()
-        ):
+        elif found := numbers.probabilities(previous) or numbers.amounts():
             self.types[found.columns] = "shared"
             encoders = [found]
         else:
@@ -351,7 +320,8 @@ class _Learner:
 
     def _levels(self, i: int) -> tuple[np.ndarray, np.ndarray, float]:
         """Return a column's levels and shares, and the share of its cells that will be unseen."""
-        labels, column = self._labels(i), self.source.column(i)
+        labels = self._labels(i)
+        column = self.source.column(i)
         scale = self.counts.sum() / self.weights.sum() if self._pools(i) else 1.0
         totals, rest = self.tallies[i]
         is_rare = np.zeros(len(totals), bool)
@@ -362,7 +332,7 @@ class _Learner:
         if not is_rare.any() and not rest:
             return *unpooled(len(totals)), 0.0
         rare_share = (totals[is_rare].sum() + rest) / (totals.sum() + rest or 1)
-        self._warn(i, doubt_of_rare_labels(rare_share))
+        self._warn(i, message_on_rare_labels(rare_share))
         if column.declared:
             return *pooled(scale * totals, is_rare), 0.0
         self.readers[i] = labels.without(is_rare[: len(labels.labels)])
@@ -378,7 +348,8 @@ class _Learner:
         return encoder
 
     def _numeric(self, columns: np.ndarray) -> Encoder:
-        X, levels = take_columns(self.X, columns), []
+        X = take_columns(self.X, columns)
+        levels = []
         X = X.tocsc() if sparse.issparse(X) else to_numpy(X)
         common = self._common_scale and learn_levels(*self._common_scale, len(columns))
         for k, i in enumerate(columns.tolist()):
@@ -405,15 +376,6 @@ def _asked_types(source: Source, visible: Any) -> np.ndarray:
 
 def _has_two_values(column: Column, weights: np.ndarray) -> bool:
     return len(column.tally(weights)[0]) == 2
-
-
-def _hashes(block: Array, multipliers: np.ndarray) -> np.ndarray:
-    """Return a number for each row, which rounding leaves the same for equal rows."""
-    if sparse.issparse(block):
-        return block @ multipliers
-    return np.einsum(
-        "ij,j->i", np.nan_to_num(block, nan=-0.7) if block.dtype.kind == "f" else block, multipliers
-    )
 
 
 def _scale(column: Column, weights: np.ndarray) -> Scale | Dates | None:

@@ -1,13 +1,14 @@
-"""What one pass over a matrix of numbers shows about each column."""
+"""What one pass over a matrix of numbers shows about its columns, and about its rows."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from .._arrays.namespace import Array
-from .._arrays.sparse import map_values
-from .cells.source import weighted_blocks
+from .._arrays.namespace import Array, to_numpy
+from .._arrays.sparse import dense, map_values
+from .._training.dataset import effective_size, observations
+from .cells.source import take_rows, weighted_blocks
 
 
 class Profile(NamedTuple):
@@ -59,7 +60,8 @@ def _ends(block: Array) -> np.ndarray:
 def _has_between(block: Array, least: np.ndarray, most: np.ndarray) -> np.ndarray:
     if not sparse.issparse(block):
         return ((block > least) & (block < most)).any(axis=0)
-    columns, width = block.indices, block.shape[1]
+    columns = block.indices
+    width = block.shape[1]
     is_between = (block.data > least[columns]) & (block.data < most[columns])
     has_zeros = np.bincount(columns, minlength=width) < block.shape[0]
     return (np.bincount(columns, is_between, width) > 0) | (has_zeros & (least < 0) & (most > 0))
@@ -70,3 +72,27 @@ def _shares(marks: Array, weights: np.ndarray) -> np.ndarray | float:
     if sparse.issparse(marks):
         return weights @ marks
     return np.einsum("i,ij->j", weights, marks) if marks.any() else 0.0
+
+
+def observation_counts(X: Array, weights: np.ndarray) -> np.ndarray:
+    """Return the weights, scaled so that they count separate observations."""
+    kept = np.flatnonzero(weights)
+    multipliers = np.random.default_rng(0).random(X.shape[1])
+    keys = [_hashes(block, multipliers) for block, _ in weighted_blocks(X, weights)]
+    _, first, group = np.unique(np.nan_to_num(np.concatenate(keys)), True, True)
+    totals = np.bincount(group, weights[kept])
+
+    def log2_possible_rows() -> float:
+        rows = np.sort(to_numpy(dense(take_rows(X, kept[first[:256]]))).astype(float), axis=0)
+        return float(np.log2(1 + (np.diff(rows, axis=0) > 0).sum(axis=0)).sum())
+
+    size = effective_size(totals, observations(totals, log2_possible_rows))
+    return weights if size > 0.999 * totals.sum() else weights / totals.sum() * size
+
+
+def _hashes(block: Array, multipliers: np.ndarray) -> np.ndarray:
+    """Return a number for each row, which rounding leaves the same for equal rows."""
+    if sparse.issparse(block):
+        return block @ multipliers
+    cells = np.nan_to_num(block, nan=-0.7) if block.dtype.kind == "f" else block
+    return np.einsum("ij,j->i", cells, multipliers)

@@ -32,8 +32,10 @@ class WeightScale(NamedTuple):
 
     def added(self, weights: np.ndarray) -> "WeightScale":
         largest = max(self.largest, float(weights.max()))
-        shares, old = weights / largest, self.largest / largest
-        total, squares = old * self.total + shares.sum(), old**2 * self.squares + shares @ shares
+        shares = weights / largest
+        old = self.largest / largest
+        total = old * self.total + shares.sum()
+        squares = old**2 * self.squares + shares @ shares
         return WeightScale(largest, float(total), float(squares))
 
     @property
@@ -92,7 +94,8 @@ class Reservoir:
         return sum(len(piece.weights) for piece in self.pieces)
 
     def added(self, source: Source, weights: np.ndarray, rng: np.random.Generator) -> "Reservoir":
-        matrix, (n_rows, width) = source.matrix, source.shape
+        matrix = source.matrix
+        (n_rows, width) = source.shape
         width = max(1, 2 * matrix.nnz // n_rows) if sparse.issparse(matrix) else width  # type: ignore[union-attr]
         capacity = min(_MAX_ROWS, max(_MIN_ROWS, _MAX_CELLS // width))
         pieces = [*self.pieces, _thinned(source, weights, capacity, rng)]
@@ -116,7 +119,9 @@ class Reservoir:
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[Source, np.ndarray]:
         """Return the distinct rows among `size` draws by weight, and how often each was drawn."""
-        points, sources, counts = (np.arange(size) + rng.random(size)) * (self.total / size), [], []
+        points = (np.arange(size) + rng.random(size)) * (self.total / size)
+        sources = []
+        counts = []
         for piece in self.pieces:
             inside = (points < piece.ends[-1]) | (piece is self.pieces[-1])
             rows, n = np.unique(

@@ -84,7 +84,7 @@ def _upgraded(plain: dict[str, Any]) -> dict[str, Any]:
     if "pickled_dtypes" in plain:
         try:
             dtypes = pickle.loads(plain.pop("pickled_dtypes"))
-        except ImportError:  # the model still opens, and leaves its dtypes to the library
+        except (ImportError, AttributeError):  # the library is absent, or another release
             dtypes = [None] * len(plain["names"])
         library = plain["library"]
         plain["descriptions"] = [None if x is None else described(x, library) for x in dtypes]

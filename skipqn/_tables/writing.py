@@ -58,7 +58,8 @@ def filled(
     if not len(rows):
         return namespace(X).asarray(X, copy=True)
     if isinstance(X, np.ndarray):
-        values, missing = as_table(encoding, numbers, Place().double, None), to_numpy(missing)
+        values = as_table(encoding, numbers, Place().double, None)
+        missing = to_numpy(missing)
         X = X.astype(object if values.dtype == object else X.dtype)
         X[rows] = (
             np.where(missing, values, X[rows])
@@ -66,7 +67,8 @@ def filled(
             else _chosen(missing, values, X[rows])
         )
         return X
-    xp, place = namespace(X), Place.of(X)
+    xp = namespace(X)
+    place = Place.of(X)
     which = np.zeros(X.shape[0], np.int64)
     which[rows] = np.arange(len(rows))
     values = place.array(as_table(encoding, numbers, place, None))
@@ -86,9 +88,12 @@ def _filled_frame(
     missing: np.ndarray,
     numbers: np.ndarray,
 ) -> Any:
-    frame, layout, changes = frames.wrap(X), encoding.layout, {}
+    frame = frames.wrap(X)
+    layout = encoding.layout
+    changes = {}
     for i in np.flatnonzero(missing.any(axis=0)).tolist():
-        where, dtype = missing[:, i], frame.dtypes[i]
+        where = missing[:, i]
+        dtype = frame.dtypes[i]
         cells = encoding.cells(i, numbers[where, i].astype(float))
         if i in encoding.readers or encoding.keeps_dtypes:
             if where.sum() == source.shape[0] and not frame.is_typed(i, cells.values):
@@ -113,7 +118,7 @@ def given_row(
         is_open[:, encoding.unit_of_column[i]] = False
     for encoder in encoding.encoders:
         block = row[:, encoder.columns]
-        for i in encoder.columns[encoder.strangers(block)[0] & (encoder.name != "numeric")]:
+        for i in encoder.columns[encoder.are_unfamiliar(block)[0] & (encoder.name != "numeric")]:
             raise ValueError(
                 f"In {column_name(encoding.names, i)}, training never saw the given value."
             )

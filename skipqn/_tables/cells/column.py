@@ -147,7 +147,8 @@ class Column:
         codes = [
             np.where(c.codes < 0, -1, c.codes + s) for c, s in zip(columns, starts, strict=False)
         ]
-        values, is_labels = np.concatenate(parts), any(column.is_labels for column in filled)
+        values = np.concatenate(parts)
+        is_labels = any(column.is_labels for column in filled)
         declared = next((column.declared for column in filled if column.declared), None)
         joined = cls(values, np.concatenate(codes), is_labels, declared, filled[-1].zone)
         if values.dtype != object and not declared:

@@ -37,10 +37,12 @@ def _rounded(values: np.ndarray) -> np.ndarray:
 
 
 class Pandas:
-    library, any_float = "pandas", "float64"
+    library = "pandas"
+    any_float = "float64"
 
     def __init__(self, frame: Any) -> None:
-        self.frame, self.names = frame, list(frame.columns)
+        self.frame = frame
+        self.names = list(frame.columns)
 
     @cached_property
     def dtypes(self) -> list[Any]:
@@ -73,10 +75,8 @@ class Pandas:
         if isinstance(dtype, pd.SparseDtype):
             return cls._column(series.sparse.to_dense())
         if isinstance(dtype, pd.CategoricalDtype):
-            labels, order = (
-                cls._column(pd.Series(dtype.categories)),
-                "ordered" if dtype.ordered else "unordered",
-            )
+            labels = cls._column(pd.Series(dtype.categories))
+            order = "ordered" if dtype.ordered else "unordered"
             codes = np.append(labels.codes, -1)[series.cat.codes.to_numpy()]
             return replace(labels, codes=codes, is_labels=True, declared=order)
         if isinstance(dtype, pd.PeriodDtype):
@@ -152,7 +152,8 @@ class Pandas:
 
         frame = self.frame.copy()
         for i, (rows, cells, dtype) in changes.items():
-            new, kept = self._series(cells, dtype), np.delete(np.arange(len(frame)), rows)
+            new = self._series(cells, dtype)
+            kept = np.delete(np.arange(len(frame)), rows)
             old = frame.iloc[kept, i]
             is_cast = dtype is None or new.dtype == dtype or new.dtype == "category"
             parts = [old.astype(new.dtype if is_cast else object), new] if len(kept) else [new]
@@ -229,7 +230,8 @@ class Narwhals:
         return self.frame.to_numpy()
 
     def column(self, i: int) -> Column:
-        series, dtype = self.frame[:, i], self.kinds[i]
+        series = self.frame[:, i]
+        dtype = self.kinds[i]
         if self.library == "pyarrow" and dtype == nw.Categorical:
             return _arrow_column(series.to_native())
         missing = series.is_null().to_numpy()
@@ -249,7 +251,8 @@ class Narwhals:
             if dtype.is_nested() or dtype in WIDE_INTEGERS
             else cells.to_numpy()
         )
-        column, codes = Column.of(cells, is_labels=is_labels), np.full(len(missing), -1)
+        column = Column.of(cells, is_labels=is_labels)
+        codes = np.full(len(missing), -1)
         codes[~missing] = column.codes
         return replace(column, codes=codes, zone=zone or column.zone)
 

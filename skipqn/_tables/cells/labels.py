@@ -74,19 +74,19 @@ class Labels:
 
     def _with_own_forms(self, column: Column) -> Column:
         """Respell the column's known labels as they were, and append one cell for each label."""
-        codes, own = (
-            replace(self, has_gap=False).read(column),
-            Column.of(self.labels, zone=self.zone),
-        )
+        codes = replace(self, has_gap=False).read(column)
+        own = Column.of(self.labels, zone=self.zone)
         new = column.take(np.flatnonzero(codes == UNSEEN))
         joined = Column.concat([replace(new, declared=column.declared), own])
-        own_codes, cells = joined.codes[len(new.codes) :], np.full(len(codes), -1)
+        own_codes = joined.codes[len(new.codes) :]
+        cells = np.full(len(codes), -1)
         cells[codes >= 0] = own_codes[codes[codes >= 0].astype(int)]
         cells[codes == UNSEEN] = joined.codes[: len(new.codes)]
         return replace(joined, codes=np.r_[cells, own_codes])
 
     def read(self, column: Column) -> np.ndarray:
-        values, group = column.values, slice(None)
+        values = column.values
+        group = slice(None)
         if column.kind != "O":
             values, group = distinct(values)  # type: ignore[assignment]
         if column.kind == "f" and np.isinf(values).any():

@@ -35,7 +35,8 @@ def weighted_blocks(X: Array, weights: np.ndarray) -> Iterator[tuple[Array, np.n
     """Yield the rows that have weight, on the host, with their weights."""
     width = X.nnz // X.shape[0] if sparse.issparse(X) else X.shape[1]
     for rows in blocks(X.shape[0], width, 2**20):
-        block, kept = X[rows, :], np.flatnonzero(weights[rows])
+        block = X[rows, :]
+        kept = np.flatnonzero(weights[rows])
         if len(kept):
             block = block if len(kept) == block.shape[0] else take_rows(block, kept)
             yield block if sparse.issparse(block) else to_numpy(block), weights[rows][kept]
@@ -118,7 +119,8 @@ class Source:
 
     @classmethod
     def concat(cls, sources: Sequence["Source"]) -> "Source":
-        names, matrices = sources[-1].names, [source.matrix for source in sources]
+        names = sources[-1].names
+        matrices = [source.matrix for source in sources]
         if len(sources) == 1:
             return sources[0]
         if any(matrix is None for matrix in matrices):

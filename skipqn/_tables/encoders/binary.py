@@ -93,7 +93,8 @@ class BinaryEncoder(Encoder):
         return self.scaled(X, place) if is_safe else map_values(_clip, self.scaled(X, place))
 
     def rows(self, X: Array, place: Place, extent: Extent, *, smooth: bool) -> EncodedRows:
-        v, (least, most, has_missing) = self.scaled(X, place), extent
+        v = self.scaled(X, place)
+        (least, most, has_missing) = extent
         v, missing = with_mask(dense(v) if has_missing else v, has_missing)
         if 0 < most <= 1 and self.is_whole and self._safe_range[1] >= 8:
             values = X.data if sparse.issparse(X) else to_numpy(X)
@@ -159,7 +160,8 @@ class FlagEncoder(BinaryEncoder):
 
     def _bits(self, X: Array, place: Place) -> tuple[Array, Array]:
         """Return the bits, with 1/2 for other values, and a mask of those."""
-        xp, v = place.xp, self.scaled(dense(X), place)
+        xp = place.xp
+        v = self.scaled(dense(X), place)
         is_other = xp.abs(xp.abs(v - 0.5) - 0.5) > self._tolerance.numbers(place)
         return xp.where(is_other, place.full((), 0.5), xp.round(v)), is_other
 
@@ -172,7 +174,7 @@ class FlagEncoder(BinaryEncoder):
         cost = -math.log(self.n_rows + 1) * place.array(is_other)
         return EncodedRows(*with_mask(bits, extent.has_missing), None if smooth else cost)
 
-    def strangers(self, X: np.ndarray) -> np.ndarray:
+    def are_unfamiliar(self, X: np.ndarray) -> np.ndarray:
         return self._bits(X, Place().double)[1]
 
     misfits = Encoder.misfits

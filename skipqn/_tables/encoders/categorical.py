@@ -97,7 +97,8 @@ class CategoricalEncoder(Encoder):
 
     def _look_up(self, table: Constant, codes: Array) -> Array:
         place = Place.of(codes)
-        xp, missing = place.xp, place.xp.isnan(codes)
+        xp = place.xp
+        missing = place.xp.isnan(codes)
         index = xp.astype(xp.where(missing, xp.zeros_like(codes), codes), xp.int64)
         index = xp.reshape(index + self._tables[2].indices(place), (-1,))
         found = xp.reshape(
@@ -115,8 +116,11 @@ class CategoricalEncoder(Encoder):
         return place.xp.where(levels < 0, place.full((), math.nan), levels)
 
     def rows(self, X: Array, place: Place, extent: Extent, *, smooth: bool) -> EncodedRows:
-        xp, levels, offset = place.xp, self._levels(X, place), None
-        v, missing = self.layer.statistic(levels), xp.isnan(levels)
+        xp = place.xp
+        levels = self._levels(X, place)
+        offset = None
+        v = self.layer.statistic(levels)
+        missing = xp.isnan(levels)
         if extent.least < 0:
             v += self.layer.per_entry(place.array(levels < 0)) * self.layer.neutral(place)
         if not smooth and (extent.least < 0 or self.is_pooled.any()):
@@ -124,17 +128,18 @@ class CategoricalEncoder(Encoder):
             offset = xp.where(missing, xp.zeros_like(offset), offset)
         return EncodedRows(v, place.array(missing) if extent.has_missing else None, offset)
 
-    def strangers(self, X: np.ndarray) -> np.ndarray:
+    def are_unfamiliar(self, X: np.ndarray) -> np.ndarray:
         return X == UNSEEN
 
     def misfits(self, X: Array) -> np.ndarray:
-        counts = self.strangers(to_numpy(dense(X))).sum(axis=0)
+        counts = self.are_unfamiliar(to_numpy(dense(X))).sum(axis=0)
         excess = np.maximum(0, counts - 2 * self.unseen_shares * X.shape[0])
         return np.where(self.is_pooled, excess, np.where(counts > 0, np.inf, 0))
 
     def _probabilities(self, i: int, p: np.ndarray) -> np.ndarray:
         """Return the probability of each of column i's labels, from those of its levels."""
-        levels, shares = self.levels[i][:-1], self.shares[i][:-1]
+        levels = self.levels[i][:-1]
+        shares = self.shares[i][:-1]
         return p[:, levels] * (shares / np.bincount(levels, shares)[levels])
 
     def estimates(self, mean: Array) -> Array:
@@ -158,8 +163,10 @@ class CategoricalEncoder(Encoder):
     def draws(self, states: Array, random: Random) -> Array:
         codes = to_numpy(self.layer.segments.argmax(states)).astype(float)
         for i in np.flatnonzero(self.is_pooled).tolist():
-            levels, is_rare = self.levels[i][:-1], self.levels[i][:-1] == self.levels[i][-1]
-            rare, shares = codes[:, i] == self.levels[i][-1], self.shares[i][:-1] * is_rare
+            levels = self.levels[i][:-1]
+            is_rare = self.levels[i][:-1] == self.levels[i][-1]
+            rare = codes[:, i] == self.levels[i][-1]
+            shares = self.shares[i][:-1] * is_rare
             codes[~rare, i] = np.flatnonzero(~is_rare)[codes[~rare, i].astype(int)]
             codes[rare, i] = random.host.choice(len(levels), rare.sum(), p=shares / shares.sum())
             if self.columns[i] in self.borrowers:

@@ -30,7 +30,7 @@ class EmptyEncoder(Encoder):
     def estimates(self, mean: Array) -> Array:
         return mean * math.nan
 
-    def strangers(self, X: np.ndarray) -> np.ndarray:
+    def are_unfamiliar(self, X: np.ndarray) -> np.ndarray:
         return ~np.isnan(X)
 
     def components(self) -> Components:

@@ -111,7 +111,7 @@ class Encoder(ABC):
         """Return numbers that have these float64 states."""
         return self.estimates(states)
 
-    def strangers(self, X: np.ndarray) -> np.ndarray:
+    def are_unfamiliar(self, X: np.ndarray) -> np.ndarray:
         """Mark the cells that are like nothing in training."""
         return np.zeros(X.shape, bool)
 
@@ -120,7 +120,9 @@ class Encoder(ABC):
 
         The count is infinite where even one such cell is reason to fit a new one.
         """
-        return np.where(self.strangers(to_numpy(dense(X)).astype(float)).any(axis=0), np.inf, 0)
+        return np.where(
+            self.are_unfamiliar(to_numpy(dense(X)).astype(float)).any(axis=0), np.inf, 0
+        )
 
     def components(self) -> Components:
         entries = np.arange(self.layer.n_features)
@@ -143,5 +145,6 @@ def with_mask(values: Array, has_missing: bool) -> tuple[Array, Array | None]:
     """Return the values with 0 for NaN, and a mask of 1.0 where they were NaN."""
     if not has_missing:
         return values, None
-    xp, missing = namespace(values), namespace(values).isnan(values)
+    xp = namespace(values)
+    missing = namespace(values).isnan(values)
     return xp.where(missing, xp.zeros_like(values), values), Place.of(values).array(missing)

@@ -39,7 +39,8 @@ def without_codes(values: np.ndarray, weights: np.ndarray) -> slice:
         # The fewer values there are, the wider a gap must be to be a surprise.
         least_gap = (2.001 + 16 / (n_kept - 1)) * (values[stop - 1] - values[start])
         if all(values[i] - values[i - 1] > least_gap for i in (start, stop) if 0 < i < n):
-            far, kept = np.r_[weights[:start], weights[stop:]], weights[start:stop].sum()
+            far = np.r_[weights[:start], weights[stop:]]
+            kept = weights[start:stop].sum()
             if far.max() > few_rows(weights) and (n_kept >= _MANY_VALUES or kept > far.sum()):
                 found.append((n_kept, slice(start, stop)))
     return min(found, key=lambda pair: pair[0])[1] if found else slice(0, n)

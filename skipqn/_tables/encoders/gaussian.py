@@ -43,7 +43,8 @@ class GaussianEncoder(Encoder):
         spacing = np.full(X.shape[1], np.inf)
         for block, w in weighted_blocks(X, weights / weights.max()):
             x = to_numpy(dense(block)).astype(float)
-            seen, gaps = ~np.isnan(x), np.diff(np.sort(x, axis=0), axis=0)
+            seen = ~np.isnan(x)
+            gaps = np.diff(np.sort(x, axis=0), axis=0)
             spacing = np.minimum(spacing, gaps.min(axis=0, where=gaps > 0, initial=np.inf))
             # Measuring from a value near the mean keeps large offsets out of the squares.
             origin = np.where(count > 0, mean, np.nan_to_num(np.fmax.reduce(x)))
@@ -54,7 +55,9 @@ class GaussianEncoder(Encoder):
             shift = w @ x / np.maximum(total, 1e-300)
             with np.errstate(over="ignore", invalid="ignore"):
                 variance = (count * variance + w @ x**2) / np.maximum(total, 1e-300) - shift**2
-            count, mean, variance = total, origin + shift, np.maximum(variance, 0)
+            count = total
+            mean = origin + shift
+            variance = np.maximum(variance, 0)
         farthest = np.maximum(most - mean, mean - least)
         for i in np.flatnonzero(farthest > min(8, 0.7 * counts.sum() ** 0.5) * np.sqrt(variance)):
             cells = to_numpy(dense(take_columns(X, np.array([i]))))[:, 0].astype(float)

@@ -5,10 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .far_values import few_rows
+
 # A step is sought among the narrowest gap's first so many fractions, and tried on so many values.
 _TRIES = 64
 # A step that is coarser than the last decimal must beat chance by these odds.
 _ODDS = 1000
+# Among fewer values, none is taken for a stray.
+_MANY_VALUES = 20
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,17 @@ class Grid:
         if (len(x) - 2) * math.log(step) < math.log(_ODDS):
             return Grid(0.0, 10.0**-digits, digits)
         return Grid(int(ticks[0] % step) / 10.0**digits, step / 10.0**digits, digits)
+
+    @staticmethod
+    def of_most(x: np.ndarray, weights: np.ndarray) -> "Grid | None":
+        """As `of`, but a very few rows may lie off the grid."""
+        frequent = np.lexsort((np.random.default_rng(0).random(len(x)), -weights))[:_TRIES]
+        # A stray value spoils at most one half of those.
+        for half in (frequent[::2], frequent[1::2]) if len(x) >= _MANY_VALUES else ():
+            grid = Grid.of(np.sort(x[half]))
+            if grid and 0 < weights[grid.lacks(x)].sum() <= few_rows(weights):
+                return Grid.of(x[~grid.lacks(x)])
+        return Grid.of(x)
 
     def index(self, x: np.ndarray) -> np.ndarray:
         """Return the number of the nearest point."""

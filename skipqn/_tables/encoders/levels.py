@@ -69,7 +69,8 @@ class Levels:
             x, w = np.zeros(1), np.ones(1)
         is_kept = on_scale(x, w)
         is_code = ~is_kept & (w > few_rows(w))
-        is_stray, is_high = ~is_kept & ~is_code, x > x[is_kept][0]
+        is_stray = ~is_kept & ~is_code
+        is_high = x > x[is_kept][0]
         tail_weights = 1 + np.array([w[is_stray & ~is_high].sum(), w[is_stray & is_high].sum()])
         levels = cls._of_scale(x[is_kept], w[is_kept], tail_weights, max_levels, max_functions)
         for code, weight in zip(x[is_code], w[is_code], strict=True):
@@ -85,15 +86,18 @@ class Levels:
         max_levels: int,
         max_functions: int,
     ) -> "Levels":
-        grid = Grid.of(values)
+        grid = Grid.of_most(values, w)
         is_whole = grid is not None
         x = values
-        if grid:  # its numbers are the same in any units, and rounding may make two values one
+        if grid:  # its numbers are the same in any units, and several values may share one
             x, first, group = np.unique(grid.index(values), True, True)
-            values, w = values[first], np.bincount(group, w)
+            values = np.where(grid.lacks(values), grid.nearest(values), values)[first]
+            w = np.bincount(group, w)
         units = grid or Grid()
         atom_weights, is_alone = _atoms(x, w, is_whole, max_levels)
-        n, gaps = w.sum(), _wide_gaps(x, np.where(is_alone[1:] != is_alone[:-1], 1, 4))
+        n = w.sum()
+        gaps = _wide_gaps(x, np.where(is_alone[1:] != is_alone[:-1], 1, 4))
+        # Frequent values and wide gaps get edges first, and quantiles cut up the rest.
         rest = np.where(is_alone, 0, w)
         n_levels = min(max(max_levels - is_alone.sum(), max_levels // 2), 1.5 * rest.sum() ** 0.5)
         is_edge = _breaks(rest, n_levels) | is_alone[1:] | is_alone[:-1]
@@ -104,6 +108,7 @@ class Levels:
         level = np.cumsum(np.r_[0, is_edge])
         weights = np.bincount(level, w)
         cells = np.searchsorted(knots[1:-1], x, side="right")
+        # A tail falls off at the pace at which the outermost values thin out.
         inner = min(3, len(x) - 1)
         spacing = np.array([x[inner] - x[0], x[-1] - x[-1 - inner]]) / max(1, inner)
         tail_scales = np.maximum(2 * spacing, 0.05 * (x[-1] - x[0]))
@@ -151,7 +156,8 @@ class Levels:
         score -= mass @ score
         score /= np.sqrt(mass @ score**2) + 0.05
         score = score.clip(-_MAX_SCORE, _MAX_SCORE)  # a level with no mass could have any
-        width, k = (mass + 1 / len(mass)) / 2, np.arange(2, self.n_functions + 1)
+        width = (mass + 1 / len(mass)) / 2
+        k = np.arange(2, self.n_functions + 1)
         cosines = np.cos(np.pi * (np.cumsum(width) - width / 2)[:, None] * k) / k**_BASIS_DECAY
         return block_diag(_BASIS_SCALE * np.c_[score, cosines], np.eye(len(self.marks)))
 
@@ -159,7 +165,8 @@ class Levels:
         """Overrule the levels of the cells that are marks, or missing."""
         levels = np.where(np.isnan(x), np.nan, levels)
         for level, mark in enumerate(self.marks, self.n_intervals):
-            levels[np.isclose(x, mark, rtol=1e-7, atol=0, equal_nan=True)] = level
+            is_mark = np.isnan(x) if np.isnan(mark) else np.abs(x - mark) <= 1e-7 * abs(mark)
+            levels[is_mark] = level
         return levels
 
     def codes(self, x: np.ndarray) -> np.ndarray:
@@ -227,7 +234,8 @@ class Levels:
         weight = densities[np.searchsorted(self.knots[1:-1], x, side="right")] * (step or 1)
         log_weight = np.log(np.maximum(weight, 1e-300))
         for side, distance in enumerate([self.knots[0] - x, x - self.knots[-1]]):
-            scale, far = self.tail_scales[side], distance > 0
+            scale = self.tail_scales[side]
+            far = distance > 0
             # A Lomax tail, scale / (scale + distance)², summed over a point's interval.
             ends = [np.log(scale + distance[far] + shift) for shift in (-step / 2, step / 2)]
             log_weight[far] = (
@@ -313,5 +321,6 @@ def _knots(
     margin = np.minimum(np.r_[np.inf, gaps[:-1]], np.r_[gaps[1:], np.inf])[: len(gaps)] / 2
     inner = np.r_[middles[is_knot], (x[:-1] + margin)[is_wide], (x[1:] - margin)[is_wide]]
     if is_whole:
-        inner, middles = np.floor(inner) + 0.5, np.floor(middles) + 0.5
+        inner = np.floor(inner) + 0.5
+        middles = np.floor(middles) + 0.5
     return np.r_[x[0] - is_whole / 2, np.unique(inner), x[-1] + is_whole / 2], middles

@@ -52,7 +52,7 @@ class NumericEncoder(Encoder):
             return EncodedRows(self.layer.statistic(positions), missing, offset)
         return EncodedRows(self.layer.interpolated(positions), missing)
 
-    def strangers(self, X: np.ndarray) -> np.ndarray:
+    def are_unfamiliar(self, X: np.ndarray) -> np.ndarray:
         low, high = self._range
         is_far = np.abs(X - (low + high) / 2) > np.where(high > low, 1.5 * (high - low), np.inf)
         return is_far & ~self._each(Levels.is_mark, X) if is_far.any() else is_far

@@ -79,28 +79,24 @@ class OneHotEncoder(Encoder):
             missing = np.isnan(codes)
             ruled_out = np.zeros((len(bits), self.layer.size))
             ruled_out[:, self._entries] = (1 - unknown) * missing[:, self.unit_of_column]
-            missing, ruled_out = (
-                place.array(missing),
-                place.array(ruled_out) if ruled_out.any() else None,
-            )
+            missing = place.array(missing)
+            ruled_out = place.array(ruled_out) if ruled_out.any() else None
         if smooth:
             v = np.empty((len(bits), self.layer.size))
-            v[:, self._entries], v[:, self.layer.segments.bounds[:-1]] = (
-                bits,
-                1 - self._per_group(bits),
-            )
+            v[:, self._entries] = bits
+            v[:, self.layer.segments.bounds[:-1]] = 1 - self._per_group(bits)
         else:
-            v, offset = self.layer.statistic(codes), self._log_pattern(bits, np.nan_to_num(codes))
+            v = self.layer.statistic(codes)
+            offset = self._log_pattern(bits, np.nan_to_num(codes))
             offset = place.array(offset if clipping is None else offset + self._per_group(clipping))
         return EncodedRows(place.array(v), missing, offset, ruled_out)
 
     def _log_pattern(self, bits: np.ndarray, codes: np.ndarray) -> np.ndarray:
         """Return log p(the group's bits | its level)."""
-        n_later, share = np.where(codes > 0, self.sizes - codes, 0), 1 / (self.n_rows + 2)
-        log_p, n_extra = (
-            np.where(n_later > 0, math.log1p(-share), 0.0),
-            self._per_group(bits > 0.5) - 1,
-        )
+        n_later = np.where(codes > 0, self.sizes - codes, 0)
+        share = 1 / (self.n_rows + 2)
+        log_p = np.where(n_later > 0, math.log1p(-share), 0.0)
+        n_extra = self._per_group(bits > 0.5) - 1
         n, k = n_later[n_extra > 0], n_extra[n_extra > 0]
         log_ways = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
         log_p[n_extra > 0] = np.log(share * (n + 1) / (n * k * (k + 1))) - log_ways

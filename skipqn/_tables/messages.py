@@ -24,7 +24,7 @@ _NUMBER_OR_DATE = re.compile(
 _MIN_NUMBERS = 10
 
 
-def doubt_of_text(labels: np.ndarray) -> str | None:
+def message_on_text(labels: np.ndarray) -> str | None:
     """Return what looks wrong with labels that nobody has called labels, if anything does."""
     if labels.dtype != object:
         return None
@@ -44,23 +44,24 @@ def doubt_of_text(labels: np.ndarray) -> str | None:
     return None
 
 
-def doubt_of_rare_labels(share: float) -> str | None:
+def message_on_rare_labels(share: float) -> str | None:
     if share <= 0.5:
         return None
     return "most labels are too rare to learn from. Drop the column if it holds identifiers."
 
 
-def doubts_of_rows(encoders: Sequence[Encoder], X: Array, names: list[Any] | None) -> list[str]:
+def messages_on_rows(encoders: Sequence[Encoder], X: Array, names: list[Any] | None) -> list[str]:
     """Name the columns of numbers in which many cells are unlike those in training."""
-    encoders = [e for e in encoders if type(e).strangers is not Encoder.strangers]
-    some, messages = X, []
+    encoders = [e for e in encoders if type(e).are_unfamiliar is not Encoder.are_unfamiliar]
+    some = X
+    messages = []
     if encoders and X.shape[0] > _CHECKED_ROWS:
         rows = np.random.default_rng(0).integers(X.shape[0], size=_CHECKED_ROWS)
         some = take_rows(X, np.sort(rows))
     for encoder in encoders:
-        counts, n_cells = _count_strangers(encoder, some)
+        counts, n_cells = _count_unfamiliar(encoder, some)
         if some is not X and n_cells.min() < _ENOUGH_CELLS:
-            counts, n_cells = _count_strangers(encoder, X)
+            counts, n_cells = _count_unfamiliar(encoder, X)
         is_numeric = encoder.name == "numeric"
         relation = "far from those seen in" if is_numeric else "not among those kept from"
         for i in np.flatnonzero(counts > _allowance(encoder, n_cells)):
@@ -75,20 +76,21 @@ def doubts_of_rows(encoders: Sequence[Encoder], X: Array, names: list[Any] | Non
 
 
 def _allowance(encoder: Encoder, n_cells: np.ndarray) -> np.ndarray:
-    """Return how many strangers each column may have without a message."""
+    """Return how many unfamiliar cells each column may have without a message."""
     if encoder.name == "numeric":  # a few far numbers are outliers, and not a change of units
         return np.maximum(n_cells / 2, 5)
     # Where no label was rare, one that is renamed must show, though it is seldom the majority.
     few = np.minimum(n_cells / 2, np.maximum(n_cells / 5, 10))
     if not isinstance(encoder, CategoricalEncoder):
         return few
-    return np.where(encoder.is_pooled, n_cells * (1 + encoder.unseen_shares) / 2, few)
+    most = np.maximum(n_cells * (1 + encoder.unseen_shares) / 2, 5)
+    return np.where(encoder.is_pooled, most, few)
 
 
-def _count_strangers(encoder: Encoder, X: Array) -> np.ndarray:
-    """Return the number of strangers in each of the encoder's columns, and that of its cells."""
+def _count_unfamiliar(encoder: Encoder, X: Array) -> np.ndarray:
+    """Count the unfamiliar cells in each of the encoder's columns, and all its cells."""
     counts = np.zeros((2, len(encoder.columns)))
     for rows in blocks(X.shape[0], X.shape[1], 2**20):
         block = to_numpy(dense(take_columns(X[rows, :], encoder.columns))).astype(float, copy=False)
-        counts += encoder.strangers(block).sum(axis=0), (~np.isnan(block)).sum(axis=0)
+        counts += encoder.are_unfamiliar(block).sum(axis=0), (~np.isnan(block)).sum(axis=0)
     return counts
