@@ -30,7 +30,7 @@ BITS = Recipe(
     scale_rate=0.0,
     decay=0.1,
     input_dropout=0.3,
-    unit_dropout=0.15,
+    unit_dropout=0.2,
     patience=400,
 )
 _N_FOLDS, _MAX_FOLD_ROWS = 5, 4000

@@ -96,7 +96,7 @@ class RBMFeatures(OneToOneFeatureMixin, TransformerMixin, Pretrained):
         check_argument("passthrough", self.passthrough, ["auto", True, False])
         clock = self._start_clock()
         weights = check_weights(sample_weight, Source.of(X).shape[0])
-        estimator = self._pretrain(X, weights, clock)
+        estimator = self._pretrain(X, weights, clock, share=1.0, n_steps=None)
         rbm = layers_of(estimator)[0]
         numbers = inputs.read(rbm, X)[0]
         rows, counts = distinct_rows([numbers], weights)

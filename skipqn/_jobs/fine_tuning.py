@@ -20,6 +20,8 @@ from .network import Dropout, Network
 # A batch has the square root of the number of rows, but at least so many.
 _MIN_BATCH = 128
 _WARM_UP_STEPS = 10
+# All units move at once, so with more than these each must move more slowly.
+_USUAL_UNITS = 256
 _FIRST_WEIGHT, _SECOND_WEIGHT, _EPSILON = 0.1, 0.05, 1e-5
 # The running average covers about the last 1 / this of the steps.
 _AVERAGING = 6
@@ -60,7 +62,8 @@ class Recipe:
 
     def rates(self, network: Network) -> list[float]:
         """Return a rate for each of the network's arrays."""
-        hidden = [self.layer_rate] * (len(network.weights) - 1)
+        n_units = sum(len(bias) for bias in network.biases[:-1])
+        hidden = [self.layer_rate * min(1, _USUAL_UNITS / n_units)] * (len(network.weights) - 1)
         head = 4 * self.rate / math.sqrt(network.weights[-1].shape[0])
         return Network([*hidden, head], [*hidden, self.rate], self.rate / 2, self.scale_rate).arrays
 

@@ -26,6 +26,8 @@ from .pretraining import Pretrained, layers_of
 
 # Pre-training may take this share of `max_time`.
 _PRETRAINING_SHARE = 1 / 3
+# Where every image has a target, fine-tuning makes up for the rest of the RBM's fit.
+_PRETRAINING_STEPS = 1500
 # At first, a layer's fields are centred, and have at most this spread in so many rows.
 _FIELD_SPREAD = 2.0
 _PROBE_ROWS = 1024
@@ -78,7 +80,8 @@ class Predictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Pretrained):
         self, X: Any, targets: np.ndarray, link: Link, weights: np.ndarray, clock: Clock
     ) -> None:
         """Fit to classes one-hot or to standardised numbers, which are NaN in unlabelled rows."""
-        estimator = self._pretrain(X, weights, clock, _PRETRAINING_SHARE)
+        n_steps = None if np.isnan(targets).any() else _PRETRAINING_STEPS
+        estimator = self._pretrain(X, weights, clock, _PRETRAINING_SHARE, n_steps)
         layers = layers_of(estimator)
         rbm = layers[0]
         numbers = inputs.read(rbm, X)[0]

@@ -17,8 +17,9 @@ from .clock import Clock
 from .inputs import Inputs
 from .wrapper import Wrapper
 
-# On a table, features gain nothing from more steps than these, of so many rows.
-_TABLE_STEPS, _TABLE_BATCH = 60, 128
+_BATCH = 128
+# On a table, features gain nothing from more steps.
+_TABLE_STEPS = 60
 # An RBM takes one step in any time, but the time must be positive.
 _INSTANT = 1e-6
 
@@ -59,11 +60,22 @@ class Pretrained(Wrapper):
     def _is_verbose(self) -> bool:
         return bool(self.verbose) or any(layer.verbose for layer in self._given_layers)
 
-    def _pretrain(self, X: Any, weights: np.ndarray, clock: Clock, share: float = 1.0) -> Any:
-        """Return a fitted copy of `estimator`, in at most this share of the time that is left."""
+    def _pretrain(
+        self, X: Any, weights: np.ndarray, clock: Clock, share: float, n_steps: int | None
+    ) -> Any:
+        """Return a fitted copy of `estimator`, in at most this share of the time that is left.
+
+        The default RBM takes `n_steps` on images and text, or with None as many as it needs.
+        """
         reserve = (1 - share) * clock.seconds_left if math.isfinite(clock.seconds_left) else 0.0
         if self.estimator is None:
-            return self._fit_default(X, weights, clock, reserve)
+            # Only a fit shows what the rows are, so the brief one comes first.
+            rbm = _default_rbm(_TABLE_STEPS, weights)
+            self._fit_layer(rbm, X, weights, clock, clock.seconds_left - reserve)
+            if not inputs.is_table(rbm) and clock.seconds_left > reserve:
+                rbm = _default_rbm(n_steps, weights)
+                self._fit_layer(rbm, X, weights, clock, clock.seconds_left - reserve)
+            return rbm
         estimator = clone(self.estimator)
         layers = layers_of(estimator)
         for depth, layer in enumerate(layers):
@@ -73,17 +85,6 @@ class Pretrained(Wrapper):
             seconds = (clock.seconds_left - reserve) / (len(layers) - depth)
             self._fit_layer(layer, X, weights, clock, seconds)
         return estimator
-
-    def _fit_default(self, X: Any, weights: np.ndarray, clock: Clock, reserve: float) -> BaseRBM:
-        """Fit briefly. That shows what the rows are, and images and text then get a whole fit."""
-        rbm = IPQNRBM(sparsity="auto", feature_temperature="auto", missing="level")
-        n_passes = math.ceil(_TABLE_STEPS * min(1, _TABLE_BATCH / np.count_nonzero(weights)))
-        brief = clone(rbm).set_params(n_iter=n_passes, batch_size=_TABLE_BATCH)
-        self._fit_layer(brief, X, weights, clock, clock.seconds_left - reserve)
-        if inputs.is_table(brief) or clock.seconds_left <= reserve:
-            return brief
-        self._fit_layer(rbm, X, weights, clock, clock.seconds_left - reserve)
-        return rbm
 
     def _fit_layer(
         self, rbm: BaseRBM, X: Any, weights: np.ndarray, clock: Clock, seconds: float
@@ -110,6 +111,14 @@ class Pretrained(Wrapper):
             check_is_fitted(self)
         rbm = layers_of(self.estimator_)[0]
         return rbm, *inputs.read(rbm, X)
+
+
+def _default_rbm(n_steps: int | None, weights: np.ndarray) -> BaseRBM:
+    rbm = IPQNRBM(sparsity="auto", feature_temperature="auto", missing="level")
+    if n_steps is None:
+        return rbm
+    n_passes = math.ceil(n_steps * min(1, _BATCH / np.count_nonzero(weights)))
+    return rbm.set_params(n_iter=n_passes, batch_size=_BATCH)
 
 
 def _fit_on_top(layer: BaseRBM, below: BaseRBM) -> None:
