@@ -1,6 +1,8 @@
-"""RBMImputer, RBMOutlierDetector and RBMClassifier, on tables as users have them."""
+"""What all the estimators that wrap an RBM do, and the imputer and the detector."""
 
+import io
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,14 +11,19 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
-from skipqn import IPQNRBM, RBMClassifier, RBMImputer, RBMOutlierDetector
+from skipqn import IPQNRBM, RBMClassifier, RBMFeatures, RBMImputer, RBMOutlierDetector, RBMRegressor
 
 from . import brute
+from .test_saving import PublicNamesOnly
+
+WRAPPERS = [RBMFeatures, RBMClassifier, RBMRegressor, RBMImputer, RBMOutlierDetector]
+SAVED = Path(__file__).parent / "saved"
 
 
 def small(**options):
@@ -34,19 +41,54 @@ def people():
     return X.astype({"visits": "Int64", "member": "boolean"})
 
 
-@pytest.mark.parametrize("wrapper", [RBMImputer, RBMOutlierDetector, RBMClassifier])
+def reopened(model):
+    return PublicNamesOnly(io.BytesIO(pickle.dumps(model))).load()
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
 def test_a_wrapper_leaves_its_estimator_alone_and_survives_saving(wrapper, RBM, people):
-    X, y, inner = people[:200], people["town"][:200], RBM(3, n_iter=2)
+    X, inner = people[:100], RBM(3, n_iter=2)
+    y = X["height"] if wrapper is RBMRegressor else X["town"]
     first, second = (wrapper(inner, random_state=1).fit(X, y) for _ in range(2))
     assert not hasattr(inner, "components_")
     assert inner.random_state is None
     method = "score_samples" if wrapper is RBMOutlierDetector else "transform"
-    results = (getattr(model, method)(X) for model in (first, pickle.loads(pickle.dumps(second))))
+    results = (getattr(model, method)(X) for model in (first, reopened(second)))
     assert pd.DataFrame(next(results)).equals(pd.DataFrame(next(results)))
     with pytest.raises(ValueError, match="feature names"):
         getattr(first, method)(X[X.columns[::-1]])
     with pytest.raises(TypeError, match="one of skipqn's RBMs"):
         wrapper(LogisticRegression()).fit(X, y)
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_a_newer_format_is_refused(wrapper):
+    with pytest.raises(ValueError, match="Upgrade skipqn"):
+        wrapper().__setstate__(wrapper().__getstate__() | {"_format_version": 99})
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_saved_wrappers_open_whole(version):
+    cases, unfitted = pickle.loads((SAVED / f"wrappers-format-{version}.pkl").read_bytes())
+    assert clone(unfitted).get_params(deep=False).keys() == RBMClassifier().get_params().keys()
+    for model, rows, results in cases:
+        X = pd.DataFrame(rows) if isinstance(rows, dict) else rows
+        for copy in model, reopened(model):
+            for method, expected in results.items():
+                if expected.dtype.kind == "f":
+                    assert_allclose(getattr(copy, method)(X), expected, atol=1e-5)
+                else:
+                    assert_array_equal(getattr(copy, method)(X), expected)
+
+
+def test_a_classifier_of_format_2_takes_other_containers_and_can_be_fitted_again():
+    cases = pickle.loads((SAVED / "wrappers-format-2.pkl").read_bytes())[0]
+    (bits, X, expected), (table, columns, of_table) = cases[1:3]
+    assert_allclose(bits.predict_proba(sparse.csr_array(X)), expected["predict_proba"], atol=1e-5)
+    frame = pl.from_pandas(pd.DataFrame(columns))
+    assert_allclose(table.predict_proba(frame), of_table["predict_proba"], atol=1e-5)
+    assert len(table.get_feature_names_out()) == 5
+    assert bits.fit(X, X[:, 0]).score(X, X[:, 0]) == 1
 
 
 def test_the_imputer_fills_a_frame_better_than_its_columns_can(people):
@@ -142,53 +184,3 @@ def test_the_detectors_threshold_follows_the_weights():
 def test_the_detector_does_not_flag_a_crowd_of_equal_rows(n_kinds):
     X = np.tile(np.eye(3)[:n_kinds], (60, 1))
     assert np.mean(RBMOutlierDetector(small(n_iter=3)).fit(X).predict(X) < 0) <= 0.1
-
-
-def test_the_classifier_takes_a_raw_frame_with_missing_cells(RBM, people):
-    X, y = holes(people.drop(columns="town"), 0.1), people["town"]
-    model = RBMClassifier(RBM(8, n_iter=20, random_state=0)).fit(X[:700], y[:700])
-    assert model.classes_.tolist() == ["Ayr", "Bath", "Cork", "Derby"]
-    assert model.score(X[700:], y[700:]) > 0.7
-    assert model.transform(X[700:]).shape == (300, 8)
-
-
-def test_class_probabilities_are_calibrated():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(6000, 4))
-    truth = expit(1.5 * X[:, 0] - X[:, 1] - 0.7)
-    y = rng.random(6000) < truth
-    p = RBMClassifier(small(n_components=16)).fit(X[:2000], y[:2000]).predict_proba(X[2000:])[:, 1]
-    for part in np.array_split(np.argsort(p), 5):
-        assert_allclose(p[part].mean(), truth[2000:][part].mean(), atol=0.05)
-
-
-@pytest.mark.parametrize(
-    ("names", "marker"),
-    [
-        (np.arange(4), -1),
-        (np.arange(4.0), np.nan),
-        (np.array(list("abcd"), object), np.nan),
-        (np.array(list("abcd")), "?"),
-    ],
-)
-def test_rows_without_labels_teach_the_clusters(names, marker):
-    X, cluster = brute.clustered("binary", 1000)
-    y = names[cluster]
-    y[24:] = marker
-    model = RBMClassifier(small(), unlabeled=marker).fit(X, y)
-    assert model.classes_.tolist() == names.tolist()
-    assert model.score(X, names[cluster].tolist()) > 0.85
-
-
-def test_by_default_no_value_means_unlabelled():
-    X, y = np.eye(4).repeat(5, axis=0), np.repeat([-1, 1], 10)
-    assert RBMClassifier(small(n_iter=2)).fit(X, y).classes_.tolist() == [-1, 1]
-    with pytest.raises(ValueError, match="unlabeled=numpy.nan"):
-        RBMClassifier(small()).fit(X, np.where(y < 0, np.nan, y))
-
-
-def test_weights_set_the_classes_odds():
-    rng = np.random.default_rng(0)
-    X, y = rng.random((1500, 5)) < 0.5, np.arange(1500) % 2
-    model = RBMClassifier(small(n_iter=10)).fit(X, y, sample_weight=1 + 3 * y)
-    assert_allclose(model.predict_proba(X)[:, 1].mean(), 0.8, atol=0.04)

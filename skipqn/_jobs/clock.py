@@ -22,6 +22,8 @@ class Clock:
         try:
             yield
         except KeyboardInterrupt:
+            if self.was_interrupted:  # a second one does not wait
+                raise
             self.was_interrupted = True
 
     def raise_interrupt(self) -> None:

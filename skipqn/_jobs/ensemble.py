@@ -8,6 +8,7 @@ from scipy.optimize import nnls
 from sklearn.linear_model import RidgeCV
 
 from .._arrays.random import Random
+from .._arrays.sparse import dense
 from .clock import Clock
 from .examples import Examples
 from .fine_tuning import Recipe, fine_tuned, outputs_of
@@ -71,13 +72,9 @@ def fit_ensemble(
     clock: Clock,
     verbose: bool,
 ) -> Ensemble:
-    """`is_plain` marks a table's plain inputs. It is None for images and text."""
+    """`is_plain` marks a table's plain inputs. It is None for images, and for classes of text."""
     ridges = []
-    centre = np.zeros(len(start.shortcut))
     if is_plain is not None:
-        centre = examples.weights.astype(np.float32) @ examples.inputs / len(examples.weights)
-        examples = replace(examples, inputs=examples.inputs - centre)
-        start = start.with_inputs_shifted(centre)
         n_rows = max(2, _RIDGE_CELLS // (len(is_plain) + len(start.weights[-1])))
         rows = random.host.permutation(len(examples.weights))[:n_rows]
         examples = replace(examples, link=_best_link(examples, is_plain, rows))
@@ -96,7 +93,7 @@ def fit_ensemble(
     members = [_calibrated(_Member(tuned, held_out), examples, rows), *ridges]
     sizes = [len(member.networks) for member in members]
     return Ensemble(
-        [network.with_inputs_shifted(-centre) for m in members for network in m.networks],
+        [network for member in members for network in member.networks],
         np.repeat(_shares(members, examples, rows) / sizes, sizes),
         examples.link,
         len(tuned),
@@ -136,14 +133,15 @@ def _best_link(examples: Examples, is_plain: np.ndarray, rows: np.ndarray) -> Li
 def _linear(examples: Examples, is_plain: np.ndarray, rows: np.ndarray) -> _Member:
     """Regress on the plain inputs of these rows."""
     shortcut = np.zeros((len(is_plain), examples.targets.shape[1]))
-    shortcut[is_plain], bias, left_out = _ridge(examples.inputs[rows][:, is_plain], examples, rows)
+    columns = dense(examples.inputs[rows])[:, is_plain]
+    shortcut[is_plain], bias, left_out = _ridge(columns, examples, rows)
     network = Network([0 * shortcut], [bias], shortcut, np.zeros(len(is_plain)))
     return _ridge_member(network, left_out, examples, rows)
 
 
 def _on_units(start: Network, examples: Examples, rows: np.ndarray) -> _Member:
     """Regress on all the inputs of these rows, beside the pre-trained units."""
-    inputs = examples.inputs[rows]
+    inputs = dense(examples.inputs[rows])
     units = _UNIT_SCALE * start.activations(inputs)[-1]
     weights, bias, left_out = _ridge(np.hstack([inputs, units]), examples, rows)
     network = start._replace(

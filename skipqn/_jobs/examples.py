@@ -16,6 +16,7 @@ _LOG2_ROOM = 10
 # Elsewhere, only a row with so many times its class's usual weight is taken to be common.
 _COMMON = 5
 _MAX_REPEATS = 20_000
+_SAMPLE_ROWS = 256
 
 
 def _scrambled(cells: np.ndarray) -> np.ndarray:
@@ -48,10 +49,12 @@ def observations(numbers: Array, counts: np.ndarray, classes: np.ndarray) -> np.
     The observations of a row may lie in different folds. That is right if new rows will repeat it,
     but if it only has a weight, the held-out rows would no longer show overfitting.
     """
-    values = np.sort(dense(numbers[:256]).astype(float), axis=0)
-    log2_possible = np.log2(1 + (np.diff(values, axis=0) > 0).sum(axis=0)).sum()
+    rows = numbers[:_SAMPLE_ROWS]
+    cells = dense(rows[:, np.unique(rows.indices)] if sparse.issparse(rows) else rows)
+    n_values = 1 + (np.diff(np.sort(cells.astype(float), axis=0), axis=0) > 0).sum(axis=0)
+    is_continuous = (n_values > _SAMPLE_ROWS / 2).any()
     unit = np.ones(len(counts))
-    if log2_possible > np.log2(len(counts)) + _LOG2_ROOM:
+    if is_continuous or np.log2(n_values).sum() > np.log2(len(counts)) + _LOG2_ROOM:
         for label in np.unique(classes):
             unit[classes == label] = _COMMON * np.median(counts[classes == label])
     unit = np.maximum(unit, counts.sum() / _MAX_REPEATS)

@@ -128,7 +128,14 @@ class RBMFeatures(OneToOneFeatureMixin, TransformerMixin, Pretrained):
             if self.passthrough_:
                 features = inputs.side_by_side([features, form(passed)])
             parts.append(features.astype(dtype))
-        return inputs.stacked(parts)
+        features = inputs.stacked(parts)
+        if not sparse.issparse(features):
+            return features
+        # Only this constructor makes the indices 32 bits wide, as some linear models need them.
+        matrix = sparse.csr_matrix(
+            (features.data, features.indices, features.indptr), features.shape
+        )
+        return matrix if sparse.isspmatrix(X) else sparse.csr_array(matrix)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the names of the columns that `transform` gives."""

@@ -14,8 +14,12 @@ from .._tables.cells.source import as_array
 
 
 def from_format_2(state: dict[str, Any]) -> dict[str, Any]:
-    kept = {name: x for name, x in state.items() if name not in ("label_weight", "label_weight_")}
-    return {"class_weight": None, "max_time": None, "verbose": 0} | kept
+    state = {"class_weight": None, "max_time": None, "verbose": 0} | state
+    del state["label_weight"]
+    state.pop("label_weight_", None)
+    if "classes_" in state:
+        state["class_weight_"] = np.ones(len(state["classes_"]))
+    return state
 
 
 def is_hybrid(classifier: Any) -> bool:

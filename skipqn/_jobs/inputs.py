@@ -1,14 +1,16 @@
 """Rows as the inputs of a model that follows an RBM. No other module here sees the RBM's encoding.
 
 The inputs are what the RBM's weights act on, and then what the RBM does not see: each number's own
-value, flags for gaps, and each timestamp's place in the calendar.
+value, flags for gaps, and each timestamp's place in the calendar. Where the RBM sees only whether
+a cell is zero, as in counts of words, the input has the cell's amount.
 """
 
 import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -19,12 +21,17 @@ from .._arrays.sparse import dense
 from .._estimators import attributes
 from .._estimators.base import BaseRBM
 from .._tables.cells.source import take_columns
+from .._tables.encoders.sparse import SparseEncoder
 
 _HOST = Place().double
-# With so many columns that are nearly all bits, rows are pictures or documents.
-_MANY_COLUMNS, _MOSTLY_BITS = 32, 0.9
-# Inputs are sparse if there are more than so many, and less than this share is not zero.
-_WIDE, _SPARSE_DENSITY = 1024, 0.1
+# Nearly all columns of images and texts are bits or probabilities, and there are at least so many.
+_MOSTLY_BITS, _MANY_COLUMNS = 0.9, 32
+# Plain bits are taken for a table of flags unless there are so many.
+_MANY_BITS = 256
+# Inputs are kept sparse if less than this share is not zero.
+_SPARSE_DENSITY = 0.1
+# An amount grows as a logarithm beyond so many times the usual one.
+_LINEAR_AMOUNTS = 8
 # A number's own value and the calendar's waves have the spread of the basis' first function.
 _SPREAD = 0.7
 _DAYS = "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"
@@ -46,10 +53,10 @@ def read(rbm: BaseRBM, X: Any) -> tuple[Array, Any]:
     return numbers if sparse.issparse(numbers) else to_numpy(numbers), dtype
 
 
-def is_table(rbm: BaseRBM) -> bool:
+def has_many_bits(rbm: BaseRBM) -> bool:
+    """Whether the rows may be images or texts."""
     types = np.array(rbm.visible_types_)
-    is_bits = np.mean(types == "binary") >= _MOSTLY_BITS and "numeric" not in types
-    return len(types) < _MANY_COLUMNS or not is_bits
+    return len(types) >= _MANY_COLUMNS and bool(np.mean(types == "binary") >= _MOSTLY_BITS)
 
 
 def hidden_parameters(rbm: BaseRBM) -> tuple[np.ndarray, np.ndarray]:
@@ -110,6 +117,30 @@ def stacked(parts: Sequence[Array]) -> Array:
     return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
 
 
+class _Survey(NamedTuple):
+    """What one pass shows about the encoded columns."""
+
+    means: np.ndarray
+    has_gaps: np.ndarray
+    density: float
+    is_grey: bool
+
+    @classmethod
+    def of(cls, rbm: BaseRBM, numbers: Array, shares: np.ndarray) -> "_Survey":
+        sums, unknown = np.zeros((2, rbm._encoding.layer.n_features))
+        n_filled = n_ones = 0
+        for rows in _blocks(rbm, numbers):
+            features, is_unknown = _encoded(rbm, numbers[rows])
+            if is_unknown is not None:
+                features = np.where(is_unknown, 0, features)
+                unknown += shares[rows] @ is_unknown
+            sums += shares[rows] @ features
+            n_filled += int((features != 0).sum())
+            n_ones += int((features == 1).sum())
+        means = sums / np.maximum(1 - unknown, 1e-12)
+        return cls(means, unknown > 0, n_filled / len(shares) / len(means), n_filled > 2 * n_ones)
+
+
 @dataclass(frozen=True, eq=False)
 class Inputs:
     """What was learned from the training rows. Its fields are saved.
@@ -118,66 +149,68 @@ class Inputs:
     ----------
     means : ndarray of shape (n_encoded,)
         Of the encoded columns. They stand in for entries that are unknown.
+    amount_columns : ndarray of shape (n_encoded,)
+        For each of those, the position of the column that has its amounts, or -1.
+    usual_amount : float
     number_columns, gap_columns, date_columns : ndarray
         The positions of the columns that give own values, flags and calendars.
     ranges : ndarray of shape (4, n_number_columns)
         The least value, the mean, the greatest value and the standard deviation.
+    codes : ndarray of shape (n_codes, n_number_columns)
+        Values such as -9999 that are no amounts, padded with NaN.
     kept : ndarray
         Of all those candidates, the ones that are inputs.
-    is_image, is_sparse : bool
+    is_image, is_table, is_sparse : bool
+        What is neither an image nor a table is text, or other bits in great number.
     """
 
     means: np.ndarray
+    amount_columns: np.ndarray
+    usual_amount: float
     number_columns: np.ndarray
     gap_columns: np.ndarray
     date_columns: np.ndarray
     ranges: np.ndarray
+    codes: np.ndarray
     kept: np.ndarray
-    is_image: bool = False
-    is_sparse: bool = False
+    is_image: bool
+    is_table: bool
+    is_sparse: bool
 
     @classmethod
     def learn(cls, rbm: BaseRBM, numbers: Array, weights: np.ndarray) -> "Inputs":
         """Fit to rows whose weights are all positive."""
         encoding = rbm._encoding
         shares = weights / weights.sum()
-        n_encoded = encoding.layer.n_features
-        sums, unknown_share = np.zeros((2, n_encoded))
-        n_filled = n_grey = 0
-        for rows in _blocks(rbm, numbers):
-            features, is_unknown = _encoded(rbm, numbers[rows])
-            if is_unknown is not None:
-                features = np.where(is_unknown, 0, features)
-                unknown_share += shares[rows] @ is_unknown
-            sums += shares[rows] @ features
-            n_filled += (features != 0).sum()
-            n_grey += (features != 0).sum() - (features == 1).sum()
-        density = n_filled / (len(shares) * n_encoded)
-        is_image = not is_table(rbm) and density >= _SPARSE_DENSITY and n_grey > 0
-
-        number_columns = np.flatnonzero(encoding.types == "numeric")
-        ranges = [_range(_cells(numbers, np.array([i]))[:, 0], shares) for i in number_columns]
-        gap_units = encoding.layer.unit_of_feature[unknown_share > 0]
-        dates = [i for i in number_columns.tolist() if encoding.clock(i, np.zeros(1)) is not None]
+        survey = _Survey.of(rbm, numbers, shares)
+        is_image = has_many_bits(rbm) and survey.is_grey and not encoding.levels
+        is_table = not has_many_bits(rbm) or (encoding.n_columns < _MANY_BITS and not is_image)
+        columns = np.flatnonzero(encoding.types == "numeric")
+        levels = [encoding.levels[i] for i in columns]
+        cells = (_cells(numbers, np.array([i]))[:, 0] for i in columns)
+        ranges = [_range(x, shares, own.knots) for x, own in zip(cells, levels, strict=True)]
+        codes = list(zip_longest(*(own.marks for own in levels), fillvalue=np.nan))
+        gap_units = encoding.layer.unit_of_feature[survey.has_gaps & (not is_image)]
+        dates = [i for i in columns.tolist() if encoding.clock(i, np.zeros(1)) is not None]
+        amount_columns, usual_amount = _amounts(rbm, survey.means)
         inputs = cls(
-            sums / np.maximum(1 - unknown_share, 1e-12),
-            number_columns,
-            np.flatnonzero(np.isin(encoding.unit_of_column, gap_units) & (not is_image)),
-            np.array(dates, int),
-            np.reshape(ranges, (-1, 4)).T.copy(),
+            means=survey.means,
+            amount_columns=amount_columns,
+            usual_amount=usual_amount,
+            number_columns=columns,
+            gap_columns=np.flatnonzero(np.isin(encoding.unit_of_column, gap_units)),
+            date_columns=np.array(dates, int),
+            ranges=np.reshape(ranges, (-1, 4)).T.copy(),
+            codes=np.reshape(codes, (len(codes), len(columns))),
             kept=np.empty(0, int),
+            is_image=is_image,
+            is_table=is_table,
+            is_sparse=survey.density < _SPARSE_DENSITY,
         )
         # Targets can teach fewer of a number's basis functions than the rows teach the RBM.
         n_functions = 3 + math.isqrt(len(shares)) // 10
         is_kept = np.r_[_basis_ranks(rbm) < n_functions, inputs._varies(rbm, numbers)]
-        is_sparse = n_encoded > _WIDE and density < _SPARSE_DENSITY
-        return replace(
-            inputs, kept=np.flatnonzero(is_kept), is_image=bool(is_image), is_sparse=bool(is_sparse)
-        )
-
-    @property
-    def is_table(self) -> bool:
-        return not (self.is_image or self.is_sparse)
+        return replace(inputs, kept=np.flatnonzero(is_kept))
 
     def _varies(self, rbm: BaseRBM, numbers: Array) -> np.ndarray:
         """Mark the extra columns that are not constant, as the hour of plain dates is."""
@@ -195,7 +228,20 @@ class Inputs:
         reach = 2 * (high - low)
         near = cells.clip(low - reach, high + reach)
         values = (near - centre) / scale + np.arcsinh((cells - near) / scale)
-        return np.where(np.isnan(cells), 0.0, _SPREAD * values)
+        has_no_amount = np.isnan(cells) | (cells == self.codes[:, None]).any(axis=0)
+        return np.where(has_no_amount, 0.0, _SPREAD * values)
+
+    def _with_amounts(self, features: Array, numbers: Array) -> Array:
+        if self.amount_columns.max() < 0:
+            return features
+        cells = sparse.coo_array(features, copy=True)
+        columns = self.amount_columns[cells.col]
+        chosen = np.flatnonzero(columns >= 0)
+        if len(chosen):
+            amounts = dense(numbers[cells.row[chosen], columns[chosen]]).astype(float)
+            sizes = np.nan_to_num(np.abs(amounts) / self.usual_amount, nan=1)
+            cells.data[chosen] *= _LINEAR_AMOUNTS * np.arcsinh(sizes / _LINEAR_AMOUNTS)
+        return cells.tocsr()
 
     def _extras(self, rbm: BaseRBM, numbers: Array) -> np.ndarray:
         dates = zip(self.date_columns.tolist(), _cells(numbers, self.date_columns).T, strict=True)
@@ -210,9 +256,9 @@ class Inputs:
             features, is_unknown = _encoded(rbm, block)
             if is_unknown is not None:
                 features = np.where(is_unknown, self.means, features)
-            candidates = features
+            candidates = self._with_amounts(features, block)
             if self.kept[-1] >= len(self.means):
-                candidates = side_by_side([features, self._extras(rbm, block)])
+                candidates = side_by_side([candidates, self._extras(rbm, block)])
             yield features, take_columns(candidates, self.kept)
 
     def matrix(self, rbm: BaseRBM, numbers: Array) -> Array:
@@ -256,10 +302,26 @@ def _basis_ranks(rbm: BaseRBM) -> np.ndarray:
     return ranks
 
 
-def _range(cells: np.ndarray, shares: np.ndarray) -> tuple[float, float, float, float]:
-    """Return a column's least value, mean, greatest value and standard deviation."""
-    shares = shares[~np.isnan(cells)]
-    cells = cells[~np.isnan(cells)]
+def _amounts(rbm: BaseRBM, means: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return each encoded column's column of amounts or -1, and the amounts' geometric mean."""
+    columns = np.full(len(means), -1)
+    usual = 1.0
+    first = 0
+    for encoder in rbm._encoding.encoders:
+        entries = slice(first, first + encoder.layer.n_features)
+        first = entries.stop
+        if isinstance(encoder, SparseEncoder):
+            own = encoder.components().column
+            columns[entries] = encoder.columns[own]
+            usual = math.exp(np.average(encoder.amounts.centres[own], weights=means[entries]))
+    return columns, usual
+
+
+def _range(cells: np.ndarray, shares: np.ndarray, knots: np.ndarray) -> tuple[float, ...]:
+    """Return the least value, mean, greatest value and standard deviation, without far values."""
+    is_near = (cells >= knots[0]) & (cells <= knots[-1])
+    shares = shares[is_near]
+    cells = cells[is_near]
     if not len(cells) or cells.min() == cells.max():
         return 0.0, 0.0, 0.0, np.inf
     low = cells.min()

@@ -91,14 +91,6 @@ class Network(NamedTuple):
         log_scales = xp.vecdot(weights[0], self.weights[0]) + xp.vecdot(shortcut, self.shortcut)
         return Network(weights, biases, shortcut, log_scales)
 
-    def with_inputs_shifted(self, shift: np.ndarray) -> "Network":
-        """Return the network that does for inputs x what this one does for x + shift."""
-        shift = shift * np.exp(self.log_scales)
-        biases = list(self.biases)
-        biases[0] = biases[0] + shift @ self.weights[0]
-        biases[-1] = biases[-1] + shift @ self.shortcut
-        return self._replace(biases=biases)
-
     def with_outputs(self, factor: np.ndarray | float, shift: np.ndarray) -> "Network":
         """Return the network whose outputs are this one's times `factor`, plus `shift`."""
         return self._replace(

@@ -80,8 +80,23 @@ class Predictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Pretrained):
         self, X: Any, targets: np.ndarray, link: Link, weights: np.ndarray, clock: Clock
     ) -> None:
         """Fit to classes one-hot or to standardised numbers, which are NaN in unlabelled rows."""
-        n_steps = None if np.isnan(targets).any() else _PRETRAINING_STEPS
+        n_steps = None if np.isnan(targets[weights > 0]).any() else _PRETRAINING_STEPS
         estimator = self._pretrain(X, weights, clock, _PRETRAINING_SHARE, n_steps)
+        with clock.catching_interrupt():
+            self._fine_tune(estimator, X, targets, link, weights, clock)
+            return
+        # Ctrl-C came between the stages. With no time left, this takes no step.
+        self._fine_tune(estimator, X, targets, link, weights, clock)
+
+    def _fine_tune(
+        self,
+        estimator: Any,
+        X: Any,
+        targets: np.ndarray,
+        link: Link,
+        weights: np.ndarray,
+        clock: Clock,
+    ) -> None:
         layers = layers_of(estimator)
         rbm = layers[0]
         numbers = inputs.read(rbm, X)[0]
@@ -89,14 +104,16 @@ class Predictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Pretrained):
         numbers = numbers[rows]
         learned = Inputs.learn(rbm, numbers, counts)
         examples = _examples(learned.matrix(rbm, numbers), numbers, targets[rows], counts, link)
-        if learned.is_table or isinstance(link, Numbers):
+        # An amount in a sparse table is as likely to act linearly as one in a dense table.
+        is_table = learned.is_table or (isinstance(link, Numbers) and not learned.is_image)
+        if is_table or isinstance(link, Numbers):
             # Guesses help where classes are clusters. In a table they would harden mistakes.
             examples = replace(examples, unlabelled=examples.inputs[:0])
         place = Place.named(rbm.device) if rbm.device else Place.of(rbm.components_)
         ensemble = fit_ensemble(
             _first_network(layers, learned, examples),
             examples,
-            learned.is_plain(rbm) if learned.is_table else None,
+            learned.is_plain(rbm) if is_table else None,
             Random(place.single, draw_seed(rbm.random_state)),
             clock,
             self._is_verbose,

@@ -72,7 +72,7 @@ class Pretrained(Wrapper):
             # Only a fit shows what the rows are, so the brief one comes first.
             rbm = _default_rbm(_TABLE_STEPS, weights)
             self._fit_layer(rbm, X, weights, clock, clock.seconds_left - reserve)
-            if not inputs.is_table(rbm) and clock.seconds_left > reserve:
+            if inputs.has_many_bits(rbm) and clock.seconds_left > reserve:
                 rbm = _default_rbm(n_steps, weights)
                 self._fit_layer(rbm, X, weights, clock, clock.seconds_left - reserve)
             return rbm
