@@ -52,7 +52,7 @@ def _candidates(name: str, width: int) -> dict[str, tuple[Any, dict]]:
             {"gamma": [2 / width, 4 / width, *gammas]},
         ),
         "k-means distances": (KMeans(n, n_init=1, random_state=0), {}),
-        "RBMClassifier": (RBMClassifier(IPQNRBM(n), random_state=0), {}),
+        "RBMClassifier": (RBMClassifier(random_state=0), {}),
         "MLPClassifier": (MLPClassifier([n], random_state=0), {"alpha": [1e-3, 0.1]}),
         "SVC": (SVC(C=10), {"gamma": gammas}),
         "HistGradientBoostingClassifier": (

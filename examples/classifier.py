@@ -14,7 +14,7 @@ partial = np.full(len(y_train), -1)
 partial[few] = y_train[few]
 
 baseline = LogisticRegression(max_iter=1000)
-rbm = RBMClassifier(IPQNRBM(100), unlabeled=-1, random_state=0)
+rbm = RBMClassifier(IPQNRBM(100, sparsity="auto", n_iter=20), unlabeled=-1, random_state=0)
 for name, model, rows, labels in [
     ("logistic regression, 100 labels", baseline, X_train[few], y_train[few]),
     ("RBM, 100 labels", rbm, X_train[few], y_train[few]),

@@ -6,7 +6,7 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from skipqn import IPQNRBM
+from skipqn import IPQNRBM, RBMFeatures
 
 penguins = pd.read_csv(Path(__file__).parent / "data" / "penguins.csv")
 X, y = penguins.drop(columns="species"), penguins["species"]
@@ -16,8 +16,8 @@ def show(title, rows):
     print(f"\n{title}\n{rows.round(1).to_string(index=False)}")
 
 
-rbm = IPQNRBM(sparsity="auto", feature_temperature="auto", random_state=0)
-pipeline = make_pipeline(rbm, LogisticRegression(max_iter=1000)).fit(X[:250], y[:250])
+features = RBMFeatures(random_state=0)
+pipeline = make_pipeline(features, LogisticRegression(max_iter=1000)).fit(X[:250], y[:250])
 print("Palmer penguins (Horst, Hill and Gorman), as read from the file")
 print(f"Accuracy of the species, from features: {pipeline.score(X[250:], y[250:]):.3f}")
 

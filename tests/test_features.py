@@ -69,7 +69,7 @@ def test_each_name_says_what_its_column_holds(estimator):
     assert_array_equal(features["town=Ayr"] == 1, X["town"] == "Ayr")
     assert_array_equal(features["town=missing"], X["town"].isna())
     assert_array_equal(features["spend=missing"], X["spend"].isna())
-    assert_array_equal(features["at_weekday=Friday"], at.weekday == 4)
+    assert_array_equal(features["at_weekday=Friday"], at.day_of_week == 4)
     hours = at.hour + at.minute / 60
     assert_allclose(features["at_hour_sin1"], 0.7 * np.sin(np.pi * hours / 12), atol=1e-9)
     assert features["at_season_cos1"][at.month == 7].max() < -0.5

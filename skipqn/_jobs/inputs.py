@@ -138,7 +138,7 @@ class _Survey(NamedTuple):
             n_filled += int((features != 0).sum())
             n_ones += int((features == 1).sum())
         means = sums / np.maximum(1 - unknown, 1e-12)
-        return cls(means, unknown > 0, n_filled / len(shares) / len(means), n_filled > 2 * n_ones)
+        return cls(means, unknown > 0, n_filled / len(shares) / len(means), n_filled > n_ones)
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,10 +183,11 @@ class Inputs:
         encoding = rbm._encoding
         shares = weights / weights.sum()
         survey = _Survey.of(rbm, numbers, shares)
-        is_image = has_many_bits(rbm) and survey.is_grey and not encoding.levels
+        is_sparse = survey.density < _SPARSE_DENSITY
+        is_image = has_many_bits(rbm) and survey.is_grey and not (is_sparse or encoding.levels)
         is_table = not has_many_bits(rbm) or (encoding.n_columns < _MANY_BITS and not is_image)
         columns = np.flatnonzero(encoding.types == "numeric")
-        levels = [encoding.levels[i] for i in columns]
+        levels = [encoding.levels[i] for i in columns.tolist()]
         cells = (_cells(numbers, np.array([i]))[:, 0] for i in columns)
         ranges = [_range(x, shares, own.knots) for x, own in zip(cells, levels, strict=True)]
         codes = list(zip_longest(*(own.marks for own in levels), fillvalue=np.nan))
@@ -205,7 +206,7 @@ class Inputs:
             kept=np.empty(0, int),
             is_image=is_image,
             is_table=is_table,
-            is_sparse=survey.density < _SPARSE_DENSITY,
+            is_sparse=is_sparse,
         )
         # Targets can teach fewer of a number's basis functions than the rows teach the RBM.
         n_functions = 3 + math.isqrt(len(shares)) // 10
