@@ -83,7 +83,7 @@ def _text(options: Options) -> list[list]:
     train, test = (news[news["split"] == part] for part in ("train", "test"))
     words = TfidfVectorizer(max_features=2000).fit(train["text"])
     X, X_test = (words.transform(part["text"]) for part in (train, test))
-    values = [1, 10, 100]
+    values = [0.1, 1, 10, 100]
     models = {
         "TF-IDF alone": _tuned_logistic(values),
         "RBMFeatures": make_pipeline(RBMFeatures(random_state=0), _tuned_logistic(values)),

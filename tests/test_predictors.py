@@ -53,6 +53,13 @@ def test_rows_that_repeat_teach_what_no_other_row_can():
     assert held_out_score(RBMClassifier(small(16)), X, X[:, 0] ^ X[:, 1]) == 1
 
 
+def test_one_label_for_each_class_is_enough():
+    X, y = brute.clustered("binary", 200)
+    is_first = np.isin(np.arange(200), np.unique(y, return_index=True)[1])
+    model = RBMClassifier(small(), unlabeled=-1).fit(X, np.where(is_first, y, -1))
+    assert model.score(X, y) > 0.7
+
+
 def test_a_gap_tells_the_class():
     X, y = normal(400, 2), np.arange(400) % 2
     X[y == 1, 1] = np.nan

@@ -33,6 +33,12 @@ WRAPPERS = [
 pytestmark = pytest.mark.filterwarnings("ignore:X runs from", "ignore:X .* feature names")
 
 
+@pytest.fixture(autouse=True)
+def brief_fine_tuning(monkeypatch):
+    """The checks make hundreds of fits to tiny separable sets, on which a network keeps gaining."""
+    monkeypatch.setattr("skipqn._jobs.fine_tuning._MAX_PASSES", 2)
+
+
 @checks.parametrize_with_checks(
     [*ESTIMATORS, *WRAPPERS, IPQNRBM(), IPQNRBM(7, hidden="relu", n_iter=4)]
 )

@@ -58,7 +58,8 @@ def observations(numbers: Array, counts: np.ndarray, classes: np.ndarray) -> np.
         for label in np.unique(classes):
             unit[classes == label] = _COMMON * np.median(counts[classes == label])
     unit = np.maximum(unit, counts.sum() / _MAX_REPEATS)
-    least = 2 if len(counts) == 1 else 1  # one to learn from, and one to hold out
+    # A class with a single row needs one observation to learn from, and one to hold out.
+    least = np.where(np.bincount(classes)[classes] == 1, 2, 1)
     return np.maximum(counts // unit, least).astype(int)
 
 

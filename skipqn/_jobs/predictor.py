@@ -131,9 +131,10 @@ class Predictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Pretrained):
 
     def _expected(self, X: Any) -> np.ndarray:
         """Return the blend's class probabilities, or its standardised numbers."""
+        blocks = self._blocks(X)[0]
         link = Numbers(**self._link) if self._link else Softmax()
         parts = []
-        for block in self._blocks(X)[0]:
+        for block in blocks:
             blend = 0.0
             for share, saved in zip(self._shares, self._networks, strict=True):
                 network = Network(**saved)
@@ -163,7 +164,7 @@ def _examples(
     """Take distinct rows, as inputs and as the RBM's numbers."""
     is_labelled = ~np.isnan(targets[:, 0])
     rows = np.flatnonzero(is_labelled)
-    classes = targets[rows].argmax(axis=1) if isinstance(link, Softmax) else np.zeros(len(rows))
+    classes = targets[rows].argmax(axis=1) if isinstance(link, Softmax) else 0 * rows
     repeats = observations(numbers[rows], counts[rows], classes)
     weights = np.repeat(counts[rows] / repeats, repeats)
     rows = np.repeat(rows, repeats)
