@@ -286,6 +286,18 @@ def test_the_imputer_drops_an_empty_column_of_any_container(form):
     assert_allclose(np.asarray(filled) if form == "arrow" else filled.toarray(), expected)
 
 
+def test_the_imputer_keeps_an_interrupted_model(monkeypatch):
+    def interrupted(self, X, sample_weight=None, fit=IPQNRBM.fit):
+        fit(self, X)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(IPQNRBM, "fit", interrupted)
+    imputer = RBMImputer(IPQNRBM(2, n_iter=1))
+    with pytest.raises(KeyboardInterrupt):
+        imputer.fit(REAL[:, None])
+    assert 2 < imputer.transform([[np.nan]])[0, 0] < 100
+
+
 def test_a_saved_model_draws_text_without_pyarrow():
     frame = pd.DataFrame({"x": PANDAS["float[pyarrow]"], "w": PANDAS["string[pyarrow]"]})
     code = "import sys, pickle; sys.modules['pyarrow'] = None; "

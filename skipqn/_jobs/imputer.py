@@ -56,7 +56,12 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Wrapper):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the RBM to `X`, which may have missing cells. `y` is ignored."""
         check_argument("sample_posterior", self.sample_posterior, [True, False])
-        self._adopt(self._new_rbm().fit(X, sample_weight=sample_weight))
+        rbm = self._new_rbm()
+        try:
+            rbm.fit(X, sample_weight=sample_weight)
+        finally:
+            if rbm.__sklearn_is_fitted__():  # as it is after Ctrl-C too
+                self._adopt(rbm)
         return self
 
     @property

@@ -65,7 +65,11 @@ class Pandas:
         return self.frame.sparse.to_coo() if is_sparse else None
 
     def column(self, i: int) -> Column:
-        return self._column(self.frame.iloc[:, i])
+        return self._column(self._all_series[i])
+
+    @cached_property
+    def _all_series(self) -> list[Any]:
+        return [series for _, series in self.frame.items()]  # a few times quicker than `iloc`
 
     @classmethod
     def _column(cls, series: Any) -> Column:
@@ -230,11 +234,12 @@ class Narwhals:
         return self.frame.to_numpy()
 
     def column(self, i: int) -> Column:
-        series = self.frame[:, i]
+        series = self.frame.get_column(self.names[i])
         dtype = self.kinds[i]
         if self.library == "pyarrow" and dtype == nw.Categorical:
             return _arrow_column(series.to_native())
-        missing = series.is_null().to_numpy()
+        has_nulls = series.null_count() > 0  # far quicker to ask than where they are
+        missing = series.is_null().to_numpy() if has_nulls else np.zeros(len(series), bool)
         if dtype == nw.Enum:
             labels = Column.of(np.array([*dtype.categories, *series.to_list()], object))
             codes = labels.codes[len(dtype.categories) :]
@@ -245,7 +250,7 @@ class Narwhals:
             series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         if is_labels := dtype == nw.Categorical:
             series = series.cast(nw.String)
-        cells = series.drop_nulls()
+        cells = series.drop_nulls() if has_nulls else series
         cells = (
             objects(cells.to_list())
             if dtype.is_nested() or dtype in WIDE_INTEGERS
