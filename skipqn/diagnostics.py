@@ -24,7 +24,7 @@ from ._model.rbm import RBM
 from ._tables.cells import frames
 from ._training.solvers import hf
 from ._training.solvers.moments import LayerMoments
-from ._training.solvers.preconditioner import EXACT_DAMPING, Preconditioner
+from ._training.solvers.preconditioner import EXACT_DAMPING, Corrected, Kronecker
 
 __all__ = [
     "condition_number",
@@ -127,7 +127,8 @@ def preconditioner(estimator: Any) -> LinearOperator:
     for _ in range(3):
         moments = LayerMoments.after(moments, rows, random)
     assert moments is not None
-    return _operator(model, Preconditioner(rows, moments, EXACT_DAMPING, random))
+    kronecker = Kronecker.whitening(model, moments, EXACT_DAMPING)
+    return _operator(model, Corrected(kronecker, rows, random))
 
 
 def condition_number(

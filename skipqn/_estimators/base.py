@@ -229,6 +229,7 @@ def _attributes(
         call.settings.shape,
         field_spread=scores.field_spread(state.average, *monitor.rows),
         absent_share=run.data.absent_share,
+        densest_share=run.data.densest_share,
         n_rows=state.prior.n_rows,
         n_steps=state.n_steps,
         rows_drawn=state.rows_drawn,

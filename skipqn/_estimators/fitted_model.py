@@ -78,6 +78,8 @@ class FittedModel:
         The standard deviation of the hidden fields on the training rows.
     absent_share : float
         The share of missing cells if each row had a model of its own columns, and else 0.
+    densest_share : float
+        Hardly any training row had a larger share of its cells than this.
     n_rows : float
         The total weight of the rows so far.
     n_steps, rows_drawn
@@ -92,6 +94,7 @@ class FittedModel:
     shape: Shape
     field_spread: float = 0.0
     absent_share: float = 0.0
+    densest_share: float = 1.0
     n_rows: float = 1.0
     n_steps: int = 0
     rows_drawn: float = math.inf

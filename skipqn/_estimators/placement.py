@@ -126,7 +126,12 @@ class PlacedModel(BaseEstimator):
             fitted = self._fitted
             effort = _LOG_Z_SHARE * fitted.rows_drawn
             known = self._cache["analysis"] = Analysis(
-                check_proper(model), self._hidden_states, fitted.seed, effort, fitted.absent_share
+                check_proper(model),
+                self._hidden_states,
+                fitted.seed,
+                effort,
+                fitted.absent_share,
+                fitted.densest_share,
             )
         return known
 

@@ -151,5 +151,7 @@ class ScoringMethods(PlacedModel):
 
 def _log_observed(analysis: Analysis, rows: EncodedRows) -> Array:
     return where_incomplete(
-        rows, analysis.model.log_visible(rows.v), lambda r: analysis.conditionals.log_mass(r)
+        rows,
+        analysis.conditionals.log_complete(rows.v),
+        lambda r: analysis.conditionals.log_mass(r),
     )

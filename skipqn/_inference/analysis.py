@@ -10,7 +10,7 @@ from .._arrays.random import Random
 from .._model.rbm import RBM
 from .conditionals import Conditionals
 from .enumeration import Enumeration
-from .own_columns import OwnColumns, draw_rows
+from .own_columns import OwnColumns, draw_hidden
 from .partition import LogPartition, annealed_log_z
 from .regions import Regions
 from .sampler import Chains, Sampler, choose_sampler
@@ -35,6 +35,8 @@ class Analysis:
         The sweeps of single chains that log Z may take, unless a tolerance is asked for.
     absent_share : float
         If above 0, each row has a model of its own columns only, and lacks this share of them.
+    densest_share : float
+        Such models were trained on rows with at most this share of the columns.
     """
 
     def __init__(
@@ -44,8 +46,13 @@ class Analysis:
         seed: int,
         effort: float = math.inf,
         absent_share: float = 0.0,
+        densest_share: float = 1.0,
     ) -> None:
-        self.model, self.starts, self.seed, self.absent_share = model, starts, seed, absent_share
+        self.model = model
+        self.starts = starts
+        self.seed = seed
+        self.absent_share = absent_share
+        self.densest_share = densest_share
         self.effort = min(_MAX_SWEEPS / 10, max(_MIN_SWEEPS, effort))
         self.enumeration = Enumeration(model.visible, model.hidden)
         self._annealed: LogPartition | None = None
@@ -114,7 +121,9 @@ class Analysis:
         parts = blocks(n_samples, model.visible.size + model.hidden.size)
         if self.absent_share:
             starts, share = model.place.array(self.starts), self.absent_share
-            yield from (draw_rows(model, starts, share, p.stop - p.start, random) for p in parts)
+            for rows in parts:
+                h = draw_hidden(model, starts, share, rows.stop - rows.start, random)
+                yield Chains.from_hidden(model, h, random).v
         else:
             index = random.choice(softmax(self._log_table), n_samples)
             yield from (self.enumeration.draw(model, index[rows], random)[0] for rows in parts)
@@ -124,6 +133,10 @@ class Analysis:
         model, random = self.model.at(self.model.place.single), self._random(4)
         size = _BANK_CELLS // (model.visible.full_size + model.hidden.size)
         size = min(_MAX_BANK, max(_MIN_BANK, size))
+        if self.absent_share:
+            return draw_hidden(
+                model, model.place.array(self.starts), self.absent_share, size, random
+            )
         if self.enumeration.is_feasible:
             index = random.systematic(softmax(self._log_table), size)
             return self.enumeration.draw(model, index, random)[1]

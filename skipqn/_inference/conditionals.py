@@ -44,6 +44,7 @@ class Source(Protocol):
 
     model: RBM
     seed: int
+    densest_share: float
 
     @property
     def sampler(self) -> Sampler: ...
@@ -57,18 +58,24 @@ class Source(Protocol):
 
 
 class Conditionals:
-    """Answers about rows of a model that each have a missing cell. They come in float64."""
+    """Answers about rows of a model, most of them with missing cells. They come in float64."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
         self._model = source.model
-        self._single = self._model.at(self._model.place.single).on_grid(_WEIGHT_GRID, _FEATURE_GRID)
-        # Listing completions is a product for each, and float32 is enough where that is costly.
-        is_small = self._model.theta.shape[0] <= 2**14
-        self._listing = self._model if is_small else self._model.at(self._single.place)
         self._width = self._model.visible.full_size + self._model.hidden.size
         self._budget = min(_MAX_STATES, max(_MIN_STATES, _ROW_WORK // self._width))
         self._n_chains = 2 ** int(math.log2(self._budget / (_BURN_IN + _SWEEPS)))
+
+    @cached_property
+    def _single(self) -> RBM:
+        return self._model.at(self._model.place.single).on_grid(_WEIGHT_GRID, _FEATURE_GRID)
+
+    @cached_property
+    def _listing(self) -> RBM:
+        """Listing completions is a product for each, and float32 is enough where that is costly."""
+        is_small = self._model.theta.shape[0] <= 2**14
+        return self._model if is_small else self._model.at(self._model.place.single)
 
     @cached_property
     def _bank(self) -> Bank:
@@ -83,6 +90,10 @@ class Conditionals:
     def means(self, rows: PartialRows) -> Results:
         """Return the means of the visible and the hidden layer."""
         return self._answer(rows, Completions.means, self._estimate_means)
+
+    def log_complete(self, v: Array) -> Array:
+        """Return log p + log Z of rows that have no missing cell."""
+        return self._model.log_visible(v)
 
     def log_mass(self, rows: PartialRows) -> Array:
         """Return log p(observed cells) + log Z."""

@@ -3,17 +3,11 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from .._arrays.functions import logsumexp
-from .._arrays.namespace import Array
 from .._arrays.random import Random
-from .._model.rbm import RBM
 from .annealing import bridge, log_mean
-from .enumeration import Enumeration
 from .regions import N_CHAINS, Regions
 
 _FIRST_STEPS, _MAX_CHAINS = 50, 512
-# A quick log Z is exact up to this many cells. Else it has so many temperatures for each step.
-_EXACT_CELLS, _TEMPERATURES, _MIN_STEPS_TO_ANNEAL = 2**25, 0.08, 80
 
 
 @dataclass(frozen=True)
@@ -65,18 +59,6 @@ def anneal_both_ways(regions: Regions, n_chains: int, n_steps: int, random: Rand
     forward = max(forward, regions.lower_bound)
     error = max(forward_error if forward > reverse else reverse_error, abs(forward - reverse) / 2)
     return LogPartition(max(forward, reverse), error, "ais", forward, reverse)
-
-
-def quick_log_z(model: RBM, h: Array, n_steps: int, random: Random) -> LogPartition | None:
-    """Estimate log Z, if a small share of the work of so many training steps is enough."""
-    enumeration = Enumeration(model.visible, model.hidden)
-    if enumeration.n_cells <= _EXACT_CELLS:
-        value = float(logsumexp(enumeration.log_table(model.at(model.place.double))))
-        return LogPartition(value, 0.0, "exact", value, value)
-    if n_steps < _MIN_STEPS_TO_ANNEAL:
-        return None
-    regions = Regions.explore(model, h[: min(192, h.shape[0]), :], random)
-    return anneal_both_ways(regions, N_CHAINS, round(_TEMPERATURES * n_steps) + 4, random)
 
 
 def annealed_log_z(

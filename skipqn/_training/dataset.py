@@ -46,6 +46,26 @@ def row_hashes(values: Array) -> np.ndarray:
     return (keys * _GRID).clip(-(2.0**62), 2.0**62).astype(np.int64) @ [1, 2**21 + 1, 2**43 + 1]
 
 
+class _Scan(NamedTuple):
+    hashes: np.ndarray
+    n_missing: np.ndarray
+    is_whole: bool
+
+
+def _scan(values: Array) -> _Scan:
+    cells = values.data if sparse.issparse(values) else values
+    xp, n_missing = namespace(cells), np.zeros(values.shape[0])
+    if bool(xp.all(cells == xp.round(cells))):
+        return _Scan(row_hashes(values), n_missing, True)
+    is_whole = not bool(xp.any(xp.abs(cells - xp.round(cells)) > 0.5 / _GRID))
+    values = map_values(_on_grid, values)
+    if bool(xp.any(xp.isnan(cells))):
+        values = dense(values)
+        n_missing += to_numpy(xp.count_nonzero(xp.isnan(values), axis=1))
+        values = xp.where(xp.isnan(values), Place.of(values).full((), -1 - 1 / _GRID), values)
+    return _Scan(row_hashes(values), n_missing, is_whole)
+
+
 def observations(counts: np.ndarray, log2_possible_rows: Callable[[], float]) -> np.ndarray:
     """Return how many separate observations each distinct row stands for.
 
@@ -82,6 +102,8 @@ class Dataset:
         The number of each distinct row, and its total weight.
     missing_share : float
         Of the cells.
+    densest_share : float
+        Hardly any row has a larger share of its cells than this.
     is_whole : bool
         Whether all values are whole numbers. If not, binary units read them as probabilities.
     """
@@ -92,34 +114,29 @@ class Dataset:
     index: np.ndarray
     counts: np.ndarray
     missing_share: float
+    densest_share: float
     is_whole: bool
 
     @classmethod
     def scan(cls, read: Reader, visible: Layer, place: Place, weights: np.ndarray) -> "Dataset":
         """Drop rows that have no weight or no observed cell, and merge equal ones."""
-        xp, index = place.xp, np.flatnonzero(weights)
-        hashes, n_missing, is_whole = [], np.zeros(len(index)), True
-        for rows in blocks(len(index), visible.n_units, least=1024 if visible.size > 4096 else 64):
-            values = read(place.move(index[rows]))
-            cells = values.data if sparse.issparse(values) else values
-            if not bool(xp.all(cells == xp.round(cells))):
-                values = dense(values) if bool(xp.any(xp.isnan(cells))) else values
-                cells = values.data if sparse.issparse(values) else values
-                is_whole = is_whole and not bool(
-                    xp.any(xp.abs(cells - xp.round(cells)) > 0.5 / _GRID)
-                )
-                values = map_values(_on_grid, values)
-                if not sparse.issparse(values):
-                    n_missing[rows] = to_numpy(xp.count_nonzero(xp.isnan(values), axis=1))
-                    values = xp.where(xp.isnan(values), place.full((), -1 - 1 / _GRID), values)
-            hashes.append(row_hashes(values))
-        is_empty = n_missing == visible.n_units
-        kept = is_empty if is_empty.all() else ~is_empty
-        index, share = index[kept], np.average(n_missing[kept], weights=weights[index[kept]])
-        _, distinct, group = np.unique(np.concatenate(hashes)[kept], True, True)
-        counts = np.bincount(group, weights[index])
+        index = np.flatnonzero(weights)
+        parts = blocks(len(index), visible.n_units, least=1024 if visible.size > 4096 else 64)
+        scans = [_scan(read(place.move(index[rows]))) for rows in parts]
+        hashes = np.concatenate([scan.hashes for scan in scans])
+        missing = np.concatenate([scan.n_missing for scan in scans]) / visible.n_units
+        kept = missing < 1 if (missing < 1).any() else slice(None)
+        index, hashes, missing = index[kept], hashes[kept], missing[kept]
+        _, distinct, group = np.unique(hashes, return_index=True, return_inverse=True)
         return cls(
-            read, visible, place, index[distinct], counts, float(share / visible.n_units), is_whole
+            read,
+            visible,
+            place,
+            index[distinct],
+            counts=np.bincount(group, weights[index]),
+            missing_share=float(np.average(missing, weights=weights[index])),
+            densest_share=1 - float(np.quantile(missing, 0.01)),
+            is_whole=all(scan.is_whole for scan in scans),
         )
 
     @cached_property

@@ -10,7 +10,7 @@ from .dataset import RowQueue
 from .objectives.enumerated import ExactProjection
 from .objectives.objective import Objective, Projection
 from .solvers.moments import LayerMoments
-from .solvers.preconditioner import Kronecker, Preconditioner
+from .solvers.preconditioner import Corrected, Kronecker
 from .solvers.solver import Solver
 from .state import TrainingState
 
@@ -19,7 +19,6 @@ MIN_CHAINS = 64
 _WARM_UP_STEPS = 30
 # The average spans about the last 1 / _AVERAGE_SPAN of the steps.
 _AVERAGE_SPAN = 14
-_PERIODS = 4, 12, 48
 
 
 class Loop:
@@ -66,13 +65,7 @@ class Loop:
         self, state: TrainingState, problem: Projection
     ) -> tuple[TrainingState, Callable[[Array], Array]]:
         """Update the moments and the preconditioner, less often as the model slows down."""
-        period = (
-            _PERIODS[0]
-            if state.n_steps < 16
-            else _PERIODS[1]
-            if state.n_steps < 128
-            else _PERIODS[2]
-        )
+        period = 4 if state.n_steps < 16 else 16 if state.n_steps < 128 else 48
         if self._precondition is None or state.n_steps % period == 0:
             states = self.objective.typical_states(state, problem.rows.blocks[0], self.random)
             moments = LayerMoments.after(state.moments, states, self.random)
@@ -86,8 +79,11 @@ class Loop:
     def whitening(self, state: TrainingState, states: WeightedStates) -> Callable[[Array], Array]:
         """Return a second-order preconditioner, whichever the solver uses."""
         assert state.moments is not None
-        damping = self.objective.damping(state.prior)
-        return Preconditioner(states, state.moments, damping, self.random)
+        kronecker = Kronecker.whitening(
+            state.model, state.moments, self.objective.damping(state.prior)
+        )
+        is_clustered = self.objective.is_clustered(state)
+        return Corrected(kronecker, states, self.random) if is_clustered else kronecker
 
 
 def _average(state: TrainingState) -> RBM:

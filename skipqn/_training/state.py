@@ -33,8 +33,9 @@ class TrainingState(NamedTuple):
     chains : Chains
     activity : array of shape (n_hidden,)
         Recent mean of each hidden unit on the data.
-    sampler, n_sweeps
-        How a step moves the chains.
+    sampler : Sampler
+    memory : float
+        How much the chains resembled their states of four sweeps earlier, when last measured.
     jump_chance : float
         The best recent share of chains that took an offered jump.
     moments : LayerMoments or None
@@ -59,7 +60,7 @@ class TrainingState(NamedTuple):
     chains: Chains
     activity: Array
     sampler: Sampler = Sampler()
-    n_sweeps: int = 1
+    memory: float = 0.0
     jump_chance: float = 0.1
     moments: LayerMoments | None = None
     step_scale: Array | None = None

@@ -20,32 +20,79 @@ from ..solvers import cg
 from ..state import TrainingState
 from .schedule import HOLD, Budget
 
-# The share of the training's work that the check may take. A round of it costs about so many steps,
-# so a fit of a set length is checked only if that share covers one.
-CHECK_SHARE, _ROUND_STEPS = 0.06, 30
-_ROWS, _MAX_CELLS, _ROW_STARTS, _CHAIN_STARTS, _KEPT_CHAINS = 8192, 2**23, 320, 64, 256
-_SWEEPS_PER_SEARCH, _MAX_SEARCHES = 100, 1024
-_FIRST_STEPS, _MAX_ROUNDS, _SUSPECTS = 24, 16, 24
+# The share of `max_time` that is kept for the check. A fit of a set length needs so many steps.
+CHECK_SHARE, _LEAST_STEPS = 0.06, 500
+# A measurement may take so many sweeps of single chains for each row drawn in training, or these.
+_SWEEPS_PER_ROW, _LEAST_SWEEPS = 0.3, 80_000
+_ROWS, _MAX_CELLS = 8192, 2**23
+_ROW_STARTS, _CHAIN_STARTS, _SUSPECTS, _KEPT_CHAINS = 320, 64, 24, 256
+_FIRST_TEMPERATURES, _MAX_ROUNDS = 24, 16
 # Nats of KL divergence between the shares: too little to mend, and too little to check again.
-# The second grows with the rounds, since measurements that never get below it are noise.
-_NEGLIGIBLE, _SMALL, _NOISE = 0.0005, 0.01, 0.002
-# Where shares are seen to have drifted, a short fit may spend more on measuring them, up to this.
-_DRIFTING_SWEEPS = 400_000
+_NEGLIGIBLE, _SMALL = 0.001, 0.01
 # A step that is not measured afterwards may raise no row by more than these nats.
 _BLIND_RISE = 1.5
-# Few chains may understate a small region's mass by far. So in a round a region rises by at most
-# _BLIND_RISE, and by one nat more for each such share of the rows that it has.
-_SHARE_PER_NAT = 0.01
+
+
+def needs_balancing(loop: Loop, explored: TrainingState, ends_itself: bool) -> bool:
+    objective, model = loop.objective, explored.model
+    is_likelihood = objective.is_likelihood and objective.completion.sparsity is None
+    # Even with exact expectations, an average of iterates need not have their shares.
+    may_drift = is_likelihood and loop.averages and objective.is_clustered(explored)
+    # Between two unbounded layers, a small step can raise a mode that no chain has seen.
+    is_safe = model.visible.counts is not None or model.hidden.counts is not None
+    return may_drift and is_safe and (ends_itself or explored.n_steps >= HOLD * _LEAST_STEPS)
+
+
+def balanced(loop: Loop, state: TrainingState, budget: Budget) -> TrainingState:
+    """Return the state with its average model mended, and with chains that stand for that model.
+
+    No further round starts unless the budget's time allows.
+    """
+    survey = _Survey(loop, state, budget)
+    best, least_divergence = state, np.inf
+    for n_rounds in range(1, _MAX_ROUNDS + 1):
+        begun, model = budget.elapsed(), state.average
+        shares = survey.measure(state)
+        divergence = shares.divergence
+        state = state._replace(chains=shares.chains(loop.random))
+        if divergence < _NEGLIGIBLE:
+            break
+        heavy = shares.heavy_chains(loop.random)
+        if len(heavy) and survey.rises(best.average, model, heavy.v).mean() > max(
+            1, divergence / 2
+        ):
+            return best  # mending itself has made this heavy region
+        if divergence < least_divergence:
+            best, least_divergence = state, divergence
+
+        step = _mending_step(loop, state, shares)
+        rises = survey.rises(model, model.moved(step), survey.v)
+        length = shares.best_length(rises)
+        # The goal loosens with the rounds, since measurements that never reach it are noise.
+        is_done = divergence < n_rounds * _SMALL or n_rounds == _MAX_ROUNDS
+        is_last = is_done or not budget.allows(1, since=begun)
+        if is_last:
+            length = min(length, _BLIND_RISE / max(float(rises.max()), 1e-9))
+        model = model.moved(length * step)
+        state = state._replace(model=model, average=model)
+        if is_last:
+            break
+        survey.suspect(model, heavy, rises)
+    return state
 
 
 @dataclass(frozen=True, eq=False)
 class _Shares:
-    """A model's regions, their shares of the rows, and the log of its own shares over those.
+    """A model's regions, and how its mass and the rows are shared among them.
 
     Attributes
     ----------
     rows : ndarray of shape (n_rows, n_regions)
         Each row's weight, divided among the regions.
+    wanted : ndarray of shape (n_regions,)
+        The rows' shares.
+    excess : ndarray of shape (n_regions,)
+        The logarithm of the model's shares over those.
     """
 
     regions: Regions
@@ -75,55 +122,67 @@ class _Shares:
         index = order[to_numpy(random.systematic(weights, _KEPT_CHAINS))]
         return chains.take(place.move(random.host.permutation(index)))
 
+    def heavy_chains(self, random: Random) -> Chains:
+        """Return a few chains from the regions that are too heavy by over a nat."""
+        heavy = np.flatnonzero(self.excess[self.ascent.region] > 1)
+        chosen = random.host.permutation(heavy)[:_SUSPECTS]
+        return self.ascent.ends.take(self.regions.model.place.move(chosen))
+
 
 class _Survey:
-    """Measures models against the same rows. It anneals for longer where the noise asks for it.
+    """Measures models against the same rows, `v`. It anneals for longer where noise asks for it."""
 
-    Attributes
-    ----------
-    suspects : list of arrays
-        Hidden states in places that may be too heavy, which must be found again.
-    """
-
-    def __init__(self, loop: Loop, state: TrainingState, max_sweeps: float, budget: Budget) -> None:
-        data, self._random = loop.objective.data, loop.random
+    def __init__(self, loop: Loop, state: TrainingState, budget: Budget) -> None:
+        data = loop.objective.data
         part = data.head(min(_ROWS, max(256, _MAX_CELLS // data.visible.size)))
-        self.v, self._weights = loop.objective.fixed_states(part, state), part.weights
-        self._floor = 0.3 / max(data.effective_size, 100)
-        self._max_sweeps, self._budget, self._effort = max_sweeps, budget, (N_CHAINS, _FIRST_STEPS)
-        self._sweeps_if_drifting = np.clip(_DRIFTING_SWEEPS, max_sweeps, 5 * max_sweeps)
-        self.suspects: list[Array] = []
+        self.v = loop.objective.fixed_states(part, state)
+        self._weights = part.weights
+        self._random = loop.random
+        self._budget = budget
+        self._least_share = 0.3 / max(data.effective_size, 100)
+        self._max_sweeps = max(_LEAST_SWEEPS, _SWEEPS_PER_ROW * state.n_steps * len(state.chains))
+        self._n_chains, self._n_temperatures = N_CHAINS, _FIRST_TEMPERATURES
+        self._suspects: list[Array] = []
 
     def measure(self, state: TrainingState) -> _Shares:
-        begun, regions = self._budget.elapsed(), self._regions(state.average, state.chains)
+        begun = self._budget.elapsed()
+        regions = self._regions(state.average, state.chains)
         rows = to_numpy(self._weights)[:, None] * regions.memberships(self.v)
-        wanted = rows.sum(axis=0) + self._floor
+        wanted = rows.sum(axis=0) + self._least_share
         wanted /= wanted.sum()
         while True:
-            n_chains, n_steps = self._effort
-            ascent = regions.ascend(n_chains, n_steps, self._random)
+            ascent = regions.ascend(self._n_chains, self._n_temperatures, self._random)
             excess = regions.corrections(wanted, ascent)
+            noise = wanted @ regions.log_masses(ascent)[1]
             # A gross fault needs no fine measurement.
-            is_precise = wanted @ regions.log_masses(ascent)[1] < _NOISE - 0.1 * wanted @ excess
-            is_dear = 5 * n_steps * n_chains > self._max_sweeps
-            if is_precise or is_dear or not self._budget.allows(3, since=begun):
+            is_precise = noise < 2 * _NEGLIGIBLE - 0.1 * wanted @ excess
+            can_afford_more = 5 * self._n_temperatures * self._n_chains <= self._max_sweeps
+            if is_precise or not can_afford_more or not self._budget.allows(3, since=begun):
                 break
-            self._effort = 2 * n_chains, round(2.5 * n_steps)
-        if -wanted @ excess > _SMALL:
-            self._max_sweeps = self._sweeps_if_drifting
-        most = (_BLIND_RISE + wanted / _SHARE_PER_NAT) * (wanted > 2 * self._floor)
-        return _Shares(regions, ascent, rows, wanted, np.maximum(excess, wanted @ excess - most))
+            self._n_chains *= 2
+            self._n_temperatures = round(2.5 * self._n_temperatures)
+        # Few chains may understate a small region's mass by far. So a region may rise by only one
+        # more nat for each 1% of the rows that it has, and not at all if it has none.
+        most_rise = (_BLIND_RISE + 100 * wanted) * (wanted > 2 * self._least_share)
+        excess = np.maximum(excess, wanted @ excess - most_rise)
+        return _Shares(regions, ascent, rows, wanted, excess)
 
     def _regions(self, model: RBM, chains: Chains) -> Regions:
         random, xp = self._random, model.place.xp
         # Rare rows get more than their share of the starts, so that small clusters are found.
         rows = xp.take(self.v, random.systematic(self._weights**0.7, _ROW_STARTS), axis=0)
         near_rows = model.hidden.draw(model.hidden_field(rows), random)
-        starts = xp.concat([near_rows, chains[:_CHAIN_STARTS].h, *self.suspects])
+        starts = xp.concat([near_rows, chains[:_CHAIN_STARTS].h, *self._suspects])
         starts = xp.take(starts, model.place.move(random.host.permutation(starts.shape[0])), axis=0)
         # A heavy mode that is missed here would swamp any later call that happened to find it.
-        n_searches = np.clip(self._max_sweeps / _SWEEPS_PER_SEARCH, N_SEARCHES, _MAX_SEARCHES)
-        return Regions.explore(model, starts, random, int(n_searches))
+        n_searches = int(np.clip(self._max_sweeps / 100, N_SEARCHES, 1024))
+        return Regions.explore(model, starts, random, n_searches)
+
+    def suspect(self, model: RBM, heavy: Chains, rises: np.ndarray) -> None:
+        """Have later rounds look again at heavy chains, and at the rows that have risen most."""
+        most_risen = model.place.move(np.argsort(-rises)[: _SUSPECTS // 3])
+        field = model.hidden_field(model.place.xp.take(self.v, most_risen, axis=0))
+        self._suspects += [heavy.h, model.hidden.draw(field, self._random)]
 
     def rises(self, earlier: RBM, later: RBM, v: Array) -> np.ndarray:
         """Return how much more than the average row each state has gained."""
@@ -131,52 +190,6 @@ class _Survey:
             to_numpy(later.log_visible(x) - earlier.log_visible(x)) for x in (self.v, v)
         )
         return of_states - to_numpy(self._weights) @ of_rows
-
-
-def needs_balancing(loop: Loop, explored: TrainingState, ends_itself: bool) -> bool:
-    objective, model = loop.objective, explored.model
-    is_likelihood = objective.is_likelihood and objective.completion.sparsity is None
-    is_long = ends_itself or CHECK_SHARE * explored.n_steps / HOLD >= _ROUND_STEPS
-    # Between two unbounded layers, a small step can raise a mode that no chain has seen.
-    is_safe = model.visible.counts is not None or model.hidden.counts is not None
-    # Even with exact expectations, an average of iterates need not have their shares.
-    return is_likelihood and loop.averages and is_safe and is_long
-
-
-def balanced(loop: Loop, state: TrainingState, budget: Budget) -> TrainingState:
-    """Return the state with its average model mended, and with chains that stand for that model.
-
-    Parameters
-    ----------
-    budget : Budget
-        No further round starts unless its time allows.
-    """
-    max_sweeps = CHECK_SHARE * state.n_steps * len(state.chains) * (2 + state.n_sweeps)
-    survey, random, place = _Survey(loop, state, max_sweeps, budget), loop.random, state.model.place
-    best, least = state, np.inf  # of the models that were measured
-    for n_rounds in range(1, _MAX_ROUNDS + 1):
-        begun, model = budget.elapsed(), state.average
-        shares = survey.measure(state)
-        state, divergence = state._replace(chains=shares.chains(random)), shares.divergence
-        if divergence < _NEGLIGIBLE:
-            break
-        heavy = np.flatnonzero(shares.excess[shares.ascent.region] > 1)
-        ends = shares.ascent.ends.take(place.move(random.host.permutation(heavy)[:_SUSPECTS]))
-        if len(ends) and survey.rises(best.average, model, ends.v).mean() > max(1, divergence / 2):
-            return best  # mending itself has made this heavy region
-        best, least = (state, divergence) if divergence < least else (best, least)
-        step = _mending_step(loop, state, shares)
-        rises = survey.rises(model, model.moved(step), survey.v)
-        length = shares.best_length(rises)
-        is_last = divergence < n_rounds * _SMALL or n_rounds == _MAX_ROUNDS
-        if is_last := is_last or not budget.allows(1, since=begun):
-            length = min(length, _BLIND_RISE / max(float(rises.max()), 1e-9))
-        state = state._replace(model=(model := model.moved(length * step)), average=model)
-        if is_last:
-            break
-        risen = place.xp.take(survey.v, place.move(np.argsort(-rises)[: _SUSPECTS // 3]), axis=0)
-        survey.suspects += [ends.h, model.hidden.draw(model.hidden_field(risen), random)]
-    return state
 
 
 def _weights(memberships: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -198,4 +211,5 @@ def _mending_step(loop: Loop, state: TrainingState, shares: _Shares) -> Array:
     states = WeightedStates.of(model, chains.v, model.place.array(weights))
     gradient = states.weighted_sum(model.place.array(target - weights @ target))
     fisher = cg.summed(Ensemble([states]).fisher, partial(state.prior.curvature, model))
-    return cg.solve(gradient, fisher, loop.whitening(state, states), 0.02, 12, 0.01).step
+    whiten = loop.whitening(state, states)
+    return cg.solve(gradient, fisher, whiten, damping=0.02, max_iter=12, tol=0.01).step

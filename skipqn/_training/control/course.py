@@ -15,11 +15,12 @@ from . import schedule
 from .alpha import AlphaTuner
 from .balance import CHECK_SHARE, balanced, needs_balancing
 from .evaluator import Evaluator
-from .length import SPACING, Length
+from .length import Length
 from .mixing import with_tuned_chains
 from .schedule import Batches, Budget, pace
 
-_FIRST_REVIEW = 32
+# The first review comes after so many steps, and the next whenever they have grown by this factor.
+_FIRST_REVIEW, _SPACING = 32, 1.6
 _HELD_SHARE, _MAX_HELD = 0.15, 4096
 
 
@@ -70,7 +71,7 @@ class Course:
         alpha = None
         if self.tunes_alpha and held_out:
             alpha = AlphaTuner(objective, evaluator, state.prior.alpha)
-            state = state.with_prior(replace(state.prior, alpha=alpha.first))
+            state = state.with_prior(replace(state.prior, alpha=alpha.guess))
         loop = Loop(objective, self.solver, random)
         report, budget = yield from self._explore(loop, state, Length(evaluator), alpha)
 
@@ -106,10 +107,10 @@ class Course:
                 break
             state = report.state
             if state.n_steps >= next_review:
-                next_review *= SPACING
+                next_review *= _SPACING
                 length.review(loop, state)
                 if alpha:
-                    state = state.with_prior(replace(state.prior, alpha=alpha.best(state)))
+                    state = state.with_prior(alpha.revised(state))
                 state = with_tuned_chains(loop, state)
             report = report._replace(state=state, converged=state.n_steps >= length.earned)
             yield report

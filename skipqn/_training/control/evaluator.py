@@ -1,6 +1,5 @@
 """Measure models on a fixed sample of rows: for a fit's length, its α, and early stopping."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -23,20 +22,13 @@ class Estimate(NamedTuple):
     variance: float
 
 
-class Change(NamedTuple):
-    """The rows' mean of log p + log Z under a model, and how that differs from an earlier one's."""
-
-    level: float
-    difference: Estimate
-
-
 class Evaluator:
     """As many rows of `data` as a measurement can afford. It measures a state's average model.
 
     Attributes
     ----------
     n_rows : float
-        The number of observations that they hold.
+        The number of observations from which `slope` is measured.
     has_all_rows : bool
     """
 
@@ -52,40 +44,33 @@ class Evaluator:
         return int(np.clip(_MAX_CELLS / (self._data.visible.size * row_cost**2), 64, _MAX_ROWS))
 
     @cached_property
-    def rows(self) -> Any:
+    def _sample(self) -> Any:
         return self._objective.sample(self._data, self._size)
 
     @cached_property
-    def _whole_rows(self) -> BatchPart:
+    def _rows(self) -> BatchPart:
         return self._data.head(self._affordable(1.0))
 
-    def terms(self, state: TrainingState) -> list[Array]:
-        return self._objective.terms(self.rows, state)
-
-    def _estimate(self, values: np.ndarray) -> Estimate:
-        weights = to_numpy(self.rows.weights).astype(float)
-        mean = float(weights @ values)
-        return Estimate(mean, float(weights @ (values - mean) ** 2))
-
-    def change(self, earlier: TrainingState, later: TrainingState) -> Change:
-        """Compare two models. Rows that one has completed favour it, so each has a turn."""
-        levels, differences = [], []
-        for state in (later, earlier) if self._data.missing_share else (later,):
-            terms = self.terms(state)
-            old, new = (_signed_sum(terms, s.average.log_visible) for s in (earlier, later))
-            levels.append(self._estimate(new).mean)
-            differences.append(self._estimate(new - old))
-        return Change(levels[0], Estimate(*np.mean(differences, axis=0).tolist()))
-
-    def slope(self, state: TrainingState, terms: list[Array], direction: Array) -> Estimate:
-        """Return the slope of the rows' log p + log Z along a direction, from their `terms`."""
+    def slope(self, state: TrainingState, direction: Array) -> Estimate:
+        """Return the slope of the rows' log p + log Z along a direction."""
         model, change = state.average, state.average.with_theta(direction)
-        slopes = _signed_sum(terms, lambda v: WeightedStates.of(model, v).along(change).means)
-        return self._estimate(slopes)
+        first, *rest = (
+            to_numpy(WeightedStates.of(model, v).along(change).means).astype(float)
+            for v in self._objective.terms(self._sample, state)
+        )
+        slopes, weights = first - sum(rest), to_numpy(self._sample.weights).astype(float)
+        mean = float(weights @ slopes)
+        return Estimate(mean, float(weights @ (slopes - mean) ** 2))
+
+    def reconstruction(self, state: TrainingState) -> float:
+        """Return the mean of log p(observed cells | the hidden means that the row gives)."""
+        v = self._objective.fixed_states(self._rows, state)
+        values = scores.reconstruction(state.average, v, self._rows.missing)
+        return float(self._rows.weights @ values)
 
     def pseudo_likelihood(self, state: TrainingState) -> float:
         """Estimate the mean pseudo-likelihood, from the same few units and noise each time."""
-        model, rows = state.average, self._whole_rows
+        model, rows = state.average, self._rows
         xp, n_units = model.place.xp, model.visible.n_units
         v = self._objective.fixed_states(rows, state)
         units = np.random.default_rng(0).permutation(n_units)[:_SCORED_UNITS].tolist()
@@ -93,9 +78,3 @@ class Evaluator:
         if rows.missing is not None:
             cells *= 1 - xp.stack([rows.missing[:, unit] for unit in units], axis=1)
         return float(xp.sum(rows.weights @ cells)) * n_units / len(units)
-
-
-def _signed_sum(terms: list[Array], measure: Callable[[Array], Array]) -> np.ndarray:
-    """Return the measure of the first of `Objective.terms`, less that of any second."""
-    first, *rest = (to_numpy(measure(v)).astype(float) for v in terms)
-    return first - sum(rest)

@@ -9,7 +9,9 @@ from ..objectives.objective import Objective
 # Steps keep their length for this share of a fit, and then shrink linearly to this share of it.
 HOLD, _FINAL_PACE = 0.4, 0.03
 _STREAM_BATCH = 48
-_FIRST_BATCH, _MAX_BATCH, _MAX_BATCH_CELLS = 256, 4096, 2**23
+# A fit's first batch is this share of its rows, within bounds. The last is at most twice the share.
+_BATCH_SHARE, LEAST_BATCH, _FIRST_BATCH = 0.08, 64, 256
+_MAX_BATCH, _MAX_BATCH_CELLS = 4096, 2**23
 # A batch grows with the square root of the steps, counted from so many before the first.
 _GROWTH_STEPS = 150
 
@@ -31,9 +33,13 @@ class Batches:
             return cls.fixed(min(largest, max(pass_length, 256)))
         if not isinstance(batch_size, str):
             return cls.fixed(min(batch_size, pass_length))
-        # An accelerator's step costs the same until its batch is in the thousands.
-        first = _MAX_BATCH if objective.data.place.is_accelerator else _FIRST_BATCH
-        return cls(max(16, int(min(first / objective.row_cost, largest, n_rows / 200))), largest)
+        if objective.data.place.is_accelerator:  # a step costs the same until it has thousands
+            first = largest
+        else:
+            suited = max(LEAST_BATCH, _BATCH_SHARE * pass_length) / objective.row_cost
+            largest = min(largest, int(2 * suited))
+            first = min(largest, int(min(suited, _FIRST_BATCH / objective.row_cost)))
+        return cls(max(16, int(min(first, n_rows / 200))), largest)
 
     @classmethod
     def for_stream(cls, width: int, batch_size: int | str | None, n_rows: int) -> "Batches":

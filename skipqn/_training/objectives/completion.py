@@ -14,8 +14,6 @@ from ..._inference.sampler import Chains
 from ..._model.rbm import RBM
 from ..dataset import BatchPart
 
-_CLAMPED_SWEEPS = 2
-
 
 class Completed(NamedTuple):
     """A completed batch.
@@ -93,13 +91,11 @@ def with_cells_drawn(bank: Bank, rows: PartialRows, random: Random) -> Array:
     """Draw the rows' missing cells from the bank's model.
 
     They start from one of the bank's hidden states, chosen by how well it explains the row, and
-    then take a few sweeps with the observed cells clamped.
+    then take a sweep with the observed cells clamped.
     """
     model = bank.model
     observed = rows.observed(model.visible)
     given = clamped(model, rows, model.hidden_field(observed))
     chains = Chains.from_hidden(given, bank.draw(rows, random), random)
-    for _ in range(_CLAMPED_SWEEPS):
-        h = model.hidden.draw(given.hidden_field(chains.v), random)
-        chains = Chains.from_hidden(given, h, random)
-    return observed + chains.v
+    h = model.hidden.draw(given.hidden_field(chains.v), random)
+    return observed + Chains.from_hidden(given, h, random).v

@@ -12,7 +12,6 @@ from ..._arrays.random import Random
 from ..._inference.bank import Bank
 from ..._inference.clamping import PartialRows
 from ..._inference.ensemble import Ensemble, WeightedStates
-from ..._inference.partition import LogPartition, quick_log_z
 from ..._model.layer import Layer
 from ..._model.rbm import RBM
 from ..dataset import BatchPart, Dataset
@@ -94,7 +93,8 @@ class Objective(ABC):
 
     @cached_property
     def trust(self) -> Trust:
-        trust = SAMPLED
+        # A step may move the model further where it has more to learn.
+        trust = SAMPLED._replace(radius=max(SAMPLED.radius, self.summary.variance / 3))
         if self.hidden.counts is None:  # the quadratic understates how unbounded units grow
             trust = trust._replace(radius=ENUMERATED.radius)
         if self.data.place.is_accelerator:  # its chains are many, and show the curvature well
@@ -109,6 +109,10 @@ class Objective(ABC):
     def row_cost(self) -> float:
         """The work for a row, as a share of that for a complete one."""
         return 1.0
+
+    def is_clustered(self, state: TrainingState) -> bool:
+        """Whether the model may have modes that are far apart. Only then do its guards pay."""
+        return True
 
     def prior(self, state: TrainingState) -> Prior:
         return state.prior
@@ -191,15 +195,6 @@ class Objective(ABC):
     def terms(self, rows: Any, state: TrainingState) -> list[Array]:
         """Return states whose log p under the average model, first less second, scores the rows."""
         return [self.fixed_states(rows, state)]
-
-    def log_z(self, state: TrainingState, random: Random) -> LogPartition | None:
-        """Return the average model's, if a small share of the work so far can find it."""
-        return quick_log_z(state.average, state.chains.h, state.n_steps, random)
-
-    @property
-    def least_loss(self) -> float:
-        """A density can be near 0 however good it is, so each real-valued unit counts as a nat."""
-        return 0.5 if self.data.visible.counts is not None else self.data.visible.n_units
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,6 @@ from ..._arrays.random import Random
 from ..._arrays.sparse import dense
 from ..._inference.clamping import PartialRows
 from ..._inference.ensemble import Ensemble, WeightedStates
-from ..._inference.partition import LogPartition
 from ..._inference.sampler import Chains
 from ..._model.rbm import RBM
 from ..dataset import BatchPart, Dataset
@@ -124,11 +123,3 @@ class OwnColumns(Objective):
         v = rows.observed(noise)
         h = model.hidden.draw(model.hidden_field(v), noise)
         return [v, rows.reconstructed(model, h, noise)]
-
-    def log_z(self, state: TrainingState, random: Random) -> LogPartition:
-        return LogPartition(0.0, 0.0, "exact", 0.0, 0.0)
-
-    @property
-    def least_loss(self) -> float:
-        """A contrast has no level, and twice the variance, so a cell counts as two nats."""
-        return max(0.5, 2 * (1 - self.data.missing_share) * self.data.visible.n_units)

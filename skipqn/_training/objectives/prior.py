@@ -73,11 +73,6 @@ class Prior:
         response = covariance(change[None, :])[0, :] / self.n_rows
         return inner(response, change), lambda: self._with_biases(model, 0 * direction, response)
 
-    def stiffness(self, model: RBM) -> Array:
-        """Return the second derivative of the weights' penalty, at each entry of Θ."""
-        of_abs = _ROUNDING**2 / _rounded_abs(model.theta) ** 3
-        return self.alpha / self.n_rows * (1 - self.l1_ratio + self.l1_ratio * of_abs)
-
     def _size(self, model: RBM) -> Array:
         w = model.weights
         size = 0.5 * (1 - self.l1_ratio) * inner(w, w)

@@ -8,13 +8,15 @@ from ..._inference.sampler import Chains, Sampler
 from ..state import TrainingState
 from .objective import Objective, Projection, window
 
+# Chains whose memory is above this are slow, and get so many sweeps in a step instead of one.
+_SLOW, _SLOW_SWEEPS = 0.4, 3
 _JUMPING_SHARE = 0.35
 # Jumps aim at so many rows, as far as the cells allow, and at a quarter as many chains.
 _CENTRES, _CENTRE_CELLS = 256, 2**20
-# Jumps are offered often while their best recent acceptance is above _FAIR_CHANCE. Chains that are
-# caught in a runaway mode refuse them too, so one bad round must not end the offers.
+# Slow chains are offered jumps often while their best recent acceptance is above _FAIR_CHANCE.
+# Chains that are caught in a runaway mode refuse them too, so one bad round must not end that.
 _FAIR_CHANCE, _CHANCE_DECAY = 0.015, 0.87
-_JUMP_PERIODS = 2, 24
+_OFTEN, _SELDOM = 2, 8
 
 
 class Persistent(Objective):
@@ -22,18 +24,24 @@ class Persistent(Objective):
 
     keeps_chains = True
 
+    def is_clustered(self, state: TrainingState) -> bool:
+        return state.memory > _SLOW
+
     def project(
         self, state: TrainingState, positions: Array | None, n_chains: int, random: Random
     ) -> tuple[TrainingState, Projection]:
         state, problem = super().project(state, positions, n_chains, random)
         state = state._replace(chains=state.chains.resized(n_chains))
-        period = _JUMP_PERIODS[0] if state.jump_chance > _FAIR_CHANCE else _JUMP_PERIODS[1]
+        are_useful = self.is_clustered(state) and state.jump_chance > _FAIR_CHANCE
+        period = _OFTEN if are_useful else _SELDOM
         if (state.n_steps + 1) % period == 0:
             state = _with_jumps(state, problem.rows.blocks[0], random)
         return state, problem
 
     def expect(self, state: TrainingState, problem: Projection) -> tuple[TrainingState, Ensemble]:
-        n_sweeps = self.n_sweeps or state.n_sweeps
+        # On an accelerator, sweeps are a small part of a step.
+        needs_more = self.is_clustered(state) or self.data.place.is_accelerator
+        n_sweeps = self.n_sweeps or (_SLOW_SWEEPS if needs_more else 1)
         chains, states = state.sampler.advance(state.model, state.chains, n_sweeps, problem.random)
         return state._replace(chains=chains), Ensemble([states])
 

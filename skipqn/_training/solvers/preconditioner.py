@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..._arrays.functions import at_least, at_most, inverse, with_ones
+from ..._arrays.functions import at_least, at_most, inverse
 from ..._arrays.namespace import Array, Place, namespace
 from ..._arrays.random import Random
 from ..._arrays.threads import matmul
@@ -16,9 +16,7 @@ from .moments import LayerMoments, Moments
 _VISIBLE_LEAD, _HIDDEN_LEAD = 0.5, 1.6
 _VISIBLE_BIAS_GAIN, _HIDDEN_BIAS_GAIN = 2.5, 0.75
 _OWN_DAMPING, _OWN_GAIN = 0.01, 0.5
-# The measured block: its directions in each layer, its weight, and its damping.
-_TOP, _TOP_GAIN, _TOP_DAMPING, _TOP_DOUBT = 12, 0.2, 0.001, 0.1
-_NOISE = 0.8, 0.04
+_N_LEADING, _CORRECTION_GAIN = 12, 0.2
 
 
 class Damping(NamedTuple):
@@ -30,7 +28,7 @@ class Damping(NamedTuple):
     @classmethod
     def for_noise(cls, mean_variance: float) -> "Damping":
         """The visible one follows a typical feature's deviation, since sparse data needs less."""
-        return cls(_NOISE[0] * min(0.25, max(mean_variance, 1e-3)) ** 0.5, _NOISE[1])
+        return cls(0.8 * min(0.25, max(mean_variance, 1e-3)) ** 0.5, 0.04)
 
 
 EXACT_DAMPING = Damping(0.1, 0.02)
@@ -45,7 +43,8 @@ class _Inverse:
 
     def __init__(self, mean: Array, diagonal: Array, root: Array, bias_gain: float = 1.0) -> None:
         place = Place.of(mean)
-        xp, precision = place.xp, 1 / diagonal
+        xp = place.xp
+        precision = 1 / diagonal
         scaled = root * precision
         core = inverse(place.eye(root.shape[0]) + scaled @ root.T)
         zero, one = place.full(1, 0.0), place.full(1, 1.0)
@@ -53,9 +52,10 @@ class _Inverse:
         last = xp.concat([0 * mean, one])[None, :]
         corner = bias_gain + xp.vecdot(precision * mean, mean)
         centred = xp.concat([scaled, -(scaled @ mean)[:, None]], axis=1)
-        columns, rows = [shift, last, centred], [-last, corner * last - shift, -core @ centred]
+        # The inverse is diag(self.diagonal) + self.u @ self.vt.
         self.diagonal = xp.concat([precision, zero])
-        self.u, self.vt = xp.concat(columns).T, xp.concat(rows)
+        self.u = xp.concat([shift, last, centred]).T
+        self.vt = xp.concat([-last, corner * last - shift, -core @ centred])
         self._parts = mean, diagonal, root, core, bias_gain
         self._dense = None
         if self.u.shape[0] <= 3.5 * self.u.shape[1]:  # one product is then cheaper than two
@@ -72,7 +72,8 @@ class _Inverse:
         """Return columns that map x̃ to its whitened leading components, and to a constant."""
         mean, diagonal, root, core, gain = self._parts
         place = Place.of(mean)
-        xp, scale = place.xp, diagonal[:, None] ** 0.5
+        xp = place.xp
+        scale = diagonal[:, None] ** 0.5
         directions = (core[: min(rank, root.shape[0]), :] @ (root / diagonal)).T
         whitened = xp.linalg.qr(xp.concat([scale * directions, root @ directions]))[0]
         directions = whitened[: mean.shape[0], :] / scale
@@ -127,48 +128,48 @@ class Kronecker:
             _OWN_GAIN / (moments.own_variance + of_own),
         )
 
+    def on_matrix(self, matrix: Array) -> Array:
+        return self.visible.left(self.hidden.right(matrix))
+
     def __call__(self, gradient: Array) -> Array:
         matrix, own = self.coupling.split(gradient)
-        matrix = self.visible.left(self.hidden.right(matrix))
+        matrix = self.on_matrix(matrix)
         matrix[-1, -1] = 0.0
         return self.coupling.join(matrix, self.own * own)
 
 
-class Preconditioner:
-    def __init__(
-        self, rows: WeightedStates, moments: LayerMoments, damping: Damping, random: Random
-    ) -> None:
-        model = self._model = rows.model
-        xp = model.place.xp
-        self._kronecker = Kronecker.whitening(model, moments, damping)
-        self._top = self._kronecker.visible.leading(_TOP), self._kronecker.hidden.leading(_TOP)
-        self._narrowing = xp.concat([self._kronecker.visible.vt, self._top[0].T])
-        self._widening = xp.concat([self._kronecker.visible.u, self._top[0]], axis=1)
-        v = model.visible.features(rows.v) @ self._top[0][:-1, :] + self._top[0][-1, :]
-        h = with_ones(model.hidden.draw(rows.field, random)) @ self._top[1]
-        products = xp.reshape(v[:, :, None] * h[:, None, :], (v.shape[0], -1))
-        strength = xp.reshape(
-            (rows.weights @ v**2)[:, None] * (rows.weights @ h**2) * _VISIBLE_LEAD * _HIDDEN_LEAD,
-            (-1,),
-        )
-        products = (products - rows.weights @ products) * xp.sqrt(rows.weights)[:, None]
-        ridge = (
-            _TOP_DAMPING
-            + _TOP_DOUBT * (products.shape[1] / products.shape[0]) ** 2
-            + (1 - at_most(strength, 1.0)) ** 2
-        )
-        covariance = products.T @ products + ridge * model.place.eye(products.shape[1])
-        self._correction = _TOP_GAIN * inverse(covariance)
+class Corrected:
+    """A Kronecker preconditioner, plus a correction for the layers' leading directions.
+
+    Where a hidden unit follows a leading visible direction, as it does a cluster, the two have a
+    nearly constant product, and the Kronecker step is far too short. So the covariance of the
+    leading products is measured on some `states`, and a share of its inverse is added.
+    """
+
+    def __init__(self, kronecker: Kronecker, states: WeightedStates, random: Random) -> None:
+        model, weights, xp = states.model, states.weights, states.model.place.xp
+        self._kronecker = kronecker
+        self._visible = kronecker.visible.leading(_N_LEADING)
+        self._hidden = kronecker.hidden.leading(_N_LEADING)
+        v = model.visible.features(states.v) @ self._visible[:-1, :] + self._visible[-1, :]
+        h = model.hidden.draw(states.field, random) @ self._hidden[:-1, :] + self._hidden[-1, :]
+        products = xp.reshape(v[:, :, None] * h[:, None, :], (len(states), -1))
+        products = (products - weights @ products) * xp.sqrt(weights)[:, None]
+
+        # A direction that is weak in either layer keeps its damping, and few states need more.
+        n_products = products.shape[1]
+        strength = _VISIBLE_LEAD * _HIDDEN_LEAD * (weights @ v**2)[:, None] * (weights @ h**2)
+        ridge = (1 - at_most(xp.reshape(strength, (-1,)), 1.0)) ** 2
+        ridge += 0.001 + 0.1 * (n_products / len(states)) ** 2
+        covariance = products.T @ products + ridge * model.place.eye(n_products)
+        self._correction = _CORRECTION_GAIN * inverse(covariance)
 
     def __call__(self, gradient: Array) -> Array:
-        xp, (matrix, own) = namespace(gradient), self._model.coupling.split(gradient)
-        visible, hidden = self._kronecker.visible, self._kronecker.hidden
-        narrow, rank = matmul(self._narrowing, matrix), visible.vt.shape[0]
-        block = narrow[rank:, :] @ self._top[1]
-        flat = self._correction @ xp.reshape(block, (-1,))
-        corrected = xp.reshape(flat, block.shape) @ self._top[1].T
-        matrix = hidden.right(matrix)
-        matrix *= visible.diagonal[:, None]
-        matrix += matmul(self._widening, xp.concat([hidden.right(narrow[:rank, :]), corrected]))
+        xp, coupling = namespace(gradient), self._kronecker.coupling
+        matrix, own = coupling.split(gradient)
+        block = matmul(self._visible.T, matrix) @ self._hidden
+        block = xp.reshape(self._correction @ xp.reshape(block, (-1,)), block.shape)
+        matrix = self._kronecker.on_matrix(matrix)
+        matrix += matmul(self._visible, block @ self._hidden.T)
         matrix[-1, -1] = 0.0
-        return self._model.coupling.join(matrix, self._kronecker.own * own)
+        return coupling.join(matrix, self._kronecker.own * own)

@@ -14,7 +14,7 @@ from .cg import Newton
 Precondition = Callable[[Array], Array]
 
 # The nats by which a step may raise one of the batch's oddest rows.
-_MAX_RISE = 15.0
+_MAX_RISE = 8.0
 
 
 class Solver(ABC):
