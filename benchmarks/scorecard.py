@@ -36,7 +36,7 @@ class RandomWeights(IPQNRBM):
     def fit(self, X, y=None, sample_weight=None):
         self.set_params(n_iter=1, batch_size=1024, missing="level")
         super().fit(X, sample_weight=sample_weight)
-        # Each unit's field gets a spread of about 1, of which the sigmoid is a fair measure.
+        # On a table these give about the mean and the spread of a fitted unit's field.
         self.components_ = np.random.default_rng(0).normal(size=self.components_.shape)
         self.components_ *= 1.5 / np.sqrt(self.n_features_in_)
         self.intercept_hidden_ = np.full(self.n_components, -1.5)
