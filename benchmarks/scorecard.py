@@ -70,7 +70,7 @@ def _after_preparation(model: Any) -> Any:
     return make_pipeline(FunctionTransformer(_dates_as_days), columns, model)
 
 
-def _models(has_classes: bool) -> dict[str, Any]:
+def models(has_classes: bool) -> dict[str, Any]:
     def linear() -> Any:
         if not has_classes:
             return RidgeCV(np.logspace(-3, 4, 15))
@@ -96,13 +96,13 @@ def _tasks(options: Options) -> pd.Series:
     return pd.read_csv(options.data / "wide" / "index.csv", index_col="name")["task"]
 
 
-def _results(options: Options, name: str, seed: int) -> dict[str, tuple[float, float]]:
-    """Return each model's error, and the seconds of its fit and its predictions."""
+def split(options: Options, name: str, seed: int) -> tuple:
+    """Return whether the target is a class, and then X, X_test, y and y_test."""
     table = pd.read_csv(options.data / "wide" / f"{name}.csv.gz").drop_duplicates()
     has_classes = _tasks(options)[name] == "classification"
     target = table.pop(table.columns[-1]).to_numpy()
     n_rows = min(MAX_ROWS, int(TRAIN_SHARE * len(table)))
-    X, X_test, y, y_test = train_test_split(
+    return has_classes, *train_test_split(
         table,
         target,
         train_size=n_rows,
@@ -110,6 +110,11 @@ def _results(options: Options, name: str, seed: int) -> dict[str, tuple[float, f
         stratify=target if has_classes else None,
         random_state=seed,
     )
+
+
+def _results(options: Options, name: str, seed: int) -> dict[str, tuple[float, float]]:
+    """Return each model's error, and the seconds of its fit and its predictions."""
+    has_classes, X, X_test, y, y_test = split(options, name, seed)
 
     def error(model: Any) -> float:
         model.fit(X, y)
@@ -119,12 +124,12 @@ def _results(options: Options, name: str, seed: int) -> dict[str, tuple[float, f
         return brier_score_loss(y_test, p, labels=model.classes_, scale_by_half=False) ** 0.5
 
     with warnings.catch_warnings(action="ignore"):
-        return {label: cpu_timed(error, model) for label, model in _models(has_classes).items()}
+        return {label: cpu_timed(error, model) for label, model in models(has_classes).items()}
 
 
 def run(options: Options) -> None:
     names = options.chosen(_tasks(options).index, 1)
-    labels = list(_models(True))
+    labels = list(models(True))
     iris = load_iris(as_frame=True)
     RBMClassifier().fit(iris.data.assign(kind=list("abc") * 50), iris.target)  # loads the kernels
     results = [

@@ -264,8 +264,13 @@ class Inputs:
 
     def matrix(self, rbm: BaseRBM, numbers: Array) -> Array:
         """Return the inputs for training, in float32."""
-        form = sparse.csr_array if self.is_sparse else dense
-        return stacked([form(part.astype(np.float32)) for _, part in self.blocks(rbm, numbers)])
+        parts = (part.astype(np.float32) for _, part in self.blocks(rbm, numbers))
+        if self.is_sparse:
+            return stacked(list(map(sparse.csr_array, parts)))
+        matrix = np.empty((numbers.shape[0], len(self.kept)), np.float32)
+        for rows, part in zip(_blocks(rbm, numbers), parts, strict=True):
+            matrix[rows] = dense(part)
+        return matrix
 
     def first_layer(self, rbm: BaseRBM) -> tuple[np.ndarray, np.ndarray]:
         """Return the RBM's weights and hidden biases, as they act on the inputs."""

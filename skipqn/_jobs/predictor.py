@@ -1,7 +1,7 @@
 """What the classifier and the regressor share: pre-train, fine-tune, and predict."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -103,12 +103,12 @@ class Predictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Pretrained):
         rows, counts = distinct_rows([numbers, targets], weights)
         numbers = numbers[rows]
         learned = Inputs.learn(rbm, numbers, counts)
-        examples = _examples(learned.matrix(rbm, numbers), numbers, targets[rows], counts, link)
         # An amount in a sparse table is as likely to act linearly as one in a dense table.
         is_table = learned.is_table or (isinstance(link, Numbers) and not learned.is_image)
-        if is_table or isinstance(link, Numbers):
-            # Guesses help where classes are clusters. In a table they would harden mistakes.
-            examples = replace(examples, unlabelled=examples.inputs[:0])
+        # Guesses help where classes are clusters. In a table they would harden mistakes.
+        guesses = isinstance(link, Softmax) and not is_table
+        encode = partial(learned.matrix, rbm)
+        examples = _examples(encode, numbers, targets[rows], counts, link, guesses)
         place = Place.named(rbm.device) if rbm.device else Place.of(rbm.components_)
         ensemble = fit_ensemble(
             _first_network(layers, learned, examples),
@@ -159,9 +159,14 @@ class Predictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Pretrained):
 
 
 def _examples(
-    matrix: Array, numbers: Array, targets: np.ndarray, counts: np.ndarray, link: Link
+    encode: Callable[[Array], Array],
+    numbers: Array,
+    targets: np.ndarray,
+    counts: np.ndarray,
+    link: Link,
+    guesses: bool,
 ) -> Examples:
-    """Take distinct rows, as inputs and as the RBM's numbers."""
+    """Take distinct rows, as the RBM's numbers. Keep the unlabelled ones only for `guesses`."""
     is_labelled = ~np.isnan(targets[:, 0])
     rows = np.flatnonzero(is_labelled)
     classes = targets[rows].argmax(axis=1) if isinstance(link, Softmax) else 0 * rows
@@ -169,9 +174,9 @@ def _examples(
     weights = np.repeat(counts[rows] / repeats, repeats)
     rows = np.repeat(rows, repeats)
     offsets = np.zeros(targets[rows].shape)
-    return Examples(
-        matrix[rows], targets[rows], offsets, weights / weights.mean(), link, matrix[~is_labelled]
-    )
+    matrix = encode(numbers[rows])
+    unlabelled = encode(numbers[~is_labelled]) if guesses and not is_labelled.all() else matrix[:0]
+    return Examples(matrix, targets[rows], offsets, weights / weights.mean(), link, unlabelled)
 
 
 def _first_network(layers: list[BaseRBM], learned: Inputs, examples: Examples) -> Network:
