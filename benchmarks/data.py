@@ -75,3 +75,14 @@ def words(n_rows: int, n_words: int, seed: int) -> sparse.csr_array:
     )
     rows = np.repeat(rng.permutation(n_rows), 40)
     return sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), (n_rows, n_words))
+
+
+def mixed(n_rows: int, n_columns: int) -> pd.DataFrame:
+    """Return a table of skewed numbers, counts and labels that depend on five clusters."""
+    rng = np.random.default_rng(0)
+    cluster, columns = rng.integers(5, size=n_rows), {}
+    for i in range(n_columns):
+        x = rng.normal(size=5)[cluster] + rng.normal(size=n_rows)
+        labels = pd.Categorical.from_codes(np.digitize(x, [-1, 0, 1]), list("abcd"))
+        columns[f"x{i}"] = [np.exp(x), rng.poisson(np.exp(x / 2)), labels][i % 3]
+    return pd.DataFrame(columns)

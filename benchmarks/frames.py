@@ -50,3 +50,22 @@ def detection(real: pd.DataFrame, fake: pd.DataFrame) -> float:
         X_test,
         y_test,
     )
+
+
+class Gaps:
+    """A complete table, and a copy `table` from which a fifth of the cells are hidden."""
+
+    def __init__(self, complete: pd.DataFrame) -> None:
+        self._labels = label_columns(complete)
+        self._numbers = complete.columns.drop(self._labels)
+        self._truth = complete.astype(dict.fromkeys(self._numbers, float))
+        is_hidden = np.random.default_rng(0).random(complete.shape) < 0.2
+        self.table = self._truth.astype(dict.fromkeys(self._labels, "category")).mask(is_hidden)
+
+    def errors(self, filled: pd.DataFrame) -> list[float]:
+        """Return the RMSE over the deviation for numbers, and the share of wrong labels."""
+        truth, is_hidden = self._truth[: len(filled)], self.table[: len(filled)].isna()
+        filled, numbers, labels = filled.astype(truth.dtypes), self._numbers, self._labels
+        squares = ((filled[numbers] - truth[numbers]) ** 2).where(is_hidden).mean()
+        wrong = (filled[labels] != truth[labels]).astype(float).where(is_hidden)
+        return [(squares**0.5 / truth[numbers].std()).mean(), wrong.mean().mean()]

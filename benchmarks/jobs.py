@@ -9,12 +9,15 @@ from pathlib import Path
 
 import numpy as np
 from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 import skipqn
 from skipqn import IPQNRBM
 
-from . import data
+from . import data, frames
 from .harness import fastest, timed
 
 
@@ -37,6 +40,37 @@ def fit(folder: Path, name: str, settings: dict, n_threads: int = 1) -> tuple:
         IPQNRBM(n_iter=20).fit(clustered(2000, 100))
         model, seconds = timed(IPQNRBM(random_state=0, **settings).fit, X, sample_weight=weights)
     return pickle.dumps(model), seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def load_table_kernels() -> None:
+    table = data.mixed(300, 6)
+    IPQNRBM(n_iter=50).fit(table.mask(np.eye(300, 6) > 0)).score(table)
+
+
+def table(folder: Path, name: str) -> list[float]:
+    """Return the seconds of a default fit, its samples' detection AUC, and errors of imputation."""
+    train, test = data.table(folder, name)
+    load_table_kernels()
+    model, seconds = timed(IPQNRBM(random_state=0).fit, train)
+    detection = frames.detection(test, model.sample(min(12_000, len(test))))
+    gaps = frames.Gaps(train)
+    filled = IPQNRBM(random_state=0).fit(gaps.table).impute(gaps.table[:4000])
+    return [seconds, detection, *gaps.errors(filled)]
+
+
+def searches() -> dict[str, float]:
+    """Return the seconds of two searches of 12 fits each, on a table of 1,000 x 15."""
+    X = data.mixed(1000, 18)
+    X, y = X.iloc[:, :15], X.iloc[:, -1]
+    load_table_kernels()
+    rbm, sizes = IPQNRBM(random_state=0), [32, 64, 128, 256]
+    pipeline = make_pipeline(rbm, LogisticRegression())
+    by_accuracy = GridSearchCV(pipeline, {"ipqnrbm__n_components": sizes}, cv=3, refit=False)
+    by_likelihood = GridSearchCV(rbm, {"n_components": sizes}, cv=3, refit=False)
+    return {
+        "before a logistic regression": timed(by_accuracy.fit, X, y)[1],
+        "alone, by likelihood": timed(by_likelihood.fit, X)[1],
+    }
 
 
 def methods(visible: str, n_rows: int, n_columns: int, n_hidden: int, is_sparse: bool) -> dict:

@@ -1,4 +1,4 @@
-"""This version beside release 0.1.0, which is taken from the repository's history."""
+"""This version beside release 0.2.0, which is taken from the repository's history."""
 
 import io
 import os
@@ -12,14 +12,15 @@ from typing import Any
 import numpy as np
 
 from . import data
-from .harness import Options, timed
+from .harness import Options, thousandths, timed
 from .speed import seconds_to_reach
 
-RELEASE, ROOT = "78555b8", Path(__file__).parent.parent
-SETTINGS = {"ww": {"visible": "categorical"}, "words": {"n_components": 128}}
-RACES = ["bbc", "cr52", "caltech101_silhouettes", "ww", "mnist", "words"]
+RELEASE, ROOT = "c456671", Path(__file__).parent.parent
+SETTINGS = {"ww": {"visible": "categorical"}}
+RACES = ["bbc", "cr52", "ocr_letters", "ww", "caltech101_silhouettes", "mnist10k"]
+LARGE_TABLES = ["adult", "magic", "shoppers"]
 # Our fits get these shares of the time that the release's default fit took, until one matches it.
-SHARES = [0.1, 0.2, 0.33, 0.5, 1.0]
+SHARES = [0.4, 0.7, 1.0]
 # Scores that are this close cannot be told apart.
 LOG_Z_ERROR = 0.1
 INPUTS = {
@@ -68,7 +69,7 @@ def defaults(options: Options) -> None:
         for n, a, b in zip(names, old, new, strict=True)
     ]
     rows.append(["all", "", "", old[:, 0].sum(), new[:, 0].sum(), new[:, 2].sum()])
-    header = ["Data", "0.1.0's score", "Score", "0.1.0's seconds", "Seconds", "First score, s"]
+    header = ["Data", "0.2.0's score", "Score", "0.2.0's seconds", "Seconds", "First score, s"]
     options.table("release_defaults", header, rows)
 
 
@@ -89,9 +90,29 @@ def races(options: Options) -> None:
         rows.append([name, score, seconds, ratio, curve[-1][3]])
     options.table(
         "release_races",
-        ["Data", "0.1.0's score", "Its seconds", "Times sooner", "Our peak GB"],
+        ["Data", "0.2.0's score", "Its seconds", "Times sooner", "Our peak GB"],
         rows,
     )
+
+
+def _table(options: Options, name: str, is_old: bool) -> list[float]:
+    return run_job(options, "table", options.data.resolve(), name, is_old=is_old)
+
+
+def tables(options: Options) -> None:
+    rows = []
+    for name in LARGE_TABLES[: 1 if options.quick else None]:
+        for label, is_old in ("0.2.0", True), ("now", False):
+            seconds, *errors = options.stage(_table, name, is_old)
+            rows.append([f"{name}, {label}", seconds, *thousandths(errors)])
+    header = ["Table", "Fit, s", "Detection AUC", "Imputed numbers", "Imputed labels"]
+    options.table("release_tables", header, rows)
+
+
+def search(options: Options) -> None:
+    old, new = (run_job(options, "searches", is_old=is_old) for is_old in (True, False))
+    rows = [[name, old[name], new[name], f"{old[name] / new[name]:.1f}"] for name in old]
+    options.table("release_search", ["Search", "0.2.0's seconds", "Seconds", "Times sooner"], rows)
 
 
 def _method_ratios(options: Options, visible: str, size: str) -> dict[str, float]:
@@ -108,10 +129,10 @@ def methods(options: Options) -> None:
     cases = cases[:1] if options.quick else [*cases, ("binary", "sparse")]
     columns = [options.stage(_method_ratios, *case) for case in cases]
     rows = [[name, *(f"{column[name]:.2g}" for column in columns)] for name in columns[0]]
-    options.table("release_methods", ["Times as fast as 0.1.0", *map(", ".join, cases)], rows)
+    options.table("release_methods", ["Times as fast as 0.2.0", *map(", ".join, cases)], rows)
 
 
 def run(options: Options) -> None:
-    parts = {part.__name__: part for part in (defaults, races, methods)}
+    parts = {part.__name__: part for part in (tables, search, races, defaults, methods)}
     for name in options.chosen(parts, 3):
         parts[name](options)

@@ -5,19 +5,9 @@ import pandas as pd
 
 from skipqn import IPQNRBM, RBMClassifier, RBMImputer, RBMOutlierDetector
 
+from .data import mixed
 from .harness import Options, fastest, timed
 from .release import run_job
-
-
-def mixed(n_rows: int, n_columns: int) -> pd.DataFrame:
-    """Return a table of skewed numbers, counts and labels that depend on five clusters."""
-    rng = np.random.default_rng(0)
-    cluster, columns = rng.integers(5, size=n_rows), {}
-    for i in range(n_columns):
-        x = rng.normal(size=5)[cluster] + rng.normal(size=n_rows)
-        labels = pd.Categorical.from_codes(np.digitize(x, [-1, 0, 1]), list("abcd"))
-        columns[f"x{i}"] = [np.exp(x), rng.poisson(np.exp(x / 2)), labels][i % 3]
-    return pd.DataFrame(columns)
 
 
 def _sizes(options: Options) -> list[list]:

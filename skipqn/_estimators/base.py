@@ -27,7 +27,8 @@ from .monitor import Diverged, Monitor
 from .placement import on_its_device, read_source
 from .preparation import Call, Previous, Run, prepare_fit
 from .settings import Settings
-from .stream import Chunk, Stream
+from .streams.chunk import Chunk
+from .streams.stream import Stream
 from .validation import check_parameters, check_weights
 
 _MAX_HISTORY, _KEPT_CHAINS = 1000, 256

@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._arrays.namespace import Array, Place
-from .._arrays.random import Random
-from .._arrays.sparse import dense
-from .._tables.cells.source import Source
-from .._tables.encoding import Encoding
-from .._tables.reservoir import Reservoir
+from ..._arrays.namespace import Array, Place
+from ..._arrays.random import Random
+from ..._arrays.sparse import dense
+from ..._tables.cells.source import Source
 from .replay import Replay
+from .stream import Stream
 
 # A call draws this many rows for each that it brings. With a frozen model for its past it draws up
 # to so many more, since it has that to keep as well as the chunk to learn.
@@ -23,13 +22,13 @@ _NOVEL_DRAWS, _MAX_NOVEL_DRAWS = 10, 30
 # A chunk may have more than its share of the draws, until that moves a mean by so many deviations.
 _DRIFT = 0.08
 # A frozen model has learned only part of what its rows held, so new ones may count so many times.
-_EAGERNESS = 20
+_MAX_BOOST = 20
 _COMPARED_ROWS, _COMPARED_CELLS = 512, 2**22
 
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """A chunk, the reservoir that it has been added to, and any frozen model of earlier rows.
+    """A chunk, and the stream that it has been added to.
 
     Attributes
     ----------
@@ -40,32 +39,26 @@ class Mixture:
         It is 0 where it was not measured.
     """
 
-    encoding: Encoding
+    stream: Stream
     chunk: Source
     weights: np.ndarray
-    reservoir: Reservoir
-    replay: Replay | None
     gap: float
 
     @classmethod
-    def of(
-        cls,
-        encoding: Encoding,
-        source: Source,
-        weights: np.ndarray,
-        reservoir: Reservoir,
-        replay: Replay | None,
-        random: Random,
-    ) -> "Mixture":
-        index, gap = np.flatnonzero(weights), 0.0
+    def of(cls, stream: Stream, source: Source, weights: np.ndarray, random: Random) -> "Mixture":
+        index = np.flatnonzero(weights)
         chunk = source if len(index) == len(weights) else source.take(index)
-        has_past = replay is not None or len(index) < len(reservoir)
-        if reservoir.has_dropped_rows or (has_past and len(index) >= _MIN_DRAWS // 2):
-            gap = _gap(encoding, chunk, reservoir, replay, random)
-        return cls(encoding, chunk, weights[index], reservoir, replay, gap)
+        has_past = stream.replay is not None or len(index) < len(stream.reservoir)
+        is_measured = stream.reservoir.has_dropped_rows or (
+            has_past and len(index) >= _MIN_DRAWS // 2
+        )
+        return cls(
+            stream, chunk, weights[index], _gap(stream, chunk, random) if is_measured else 0.0
+        )
 
     @property
     def _plain_gap(self) -> float:
+        """The part of the gap that chance cannot explain."""
         return max(0.0, self.gap - _NOVEL_ERRORS / len(self.weights) ** 0.5)
 
     @property
@@ -80,45 +73,49 @@ class Mixture:
 
     @property
     def _true_share(self) -> float:
-        return self.reservoir.total / (
-            self.reservoir.total + (self.replay.weight if self.replay else 0)
-        )
+        return self.stream.reservoir.total / self.stream.total
 
     @property
     def real_share(self) -> float:
         """How much the real rows count, beside the frozen model's samples."""
         share = self._true_share
         room = _DRIFT / (self._plain_gap + 1e-9) if self.gap else 0.0
-        return min(1.0, _EAGERNESS * share, share + room)
+        return min(1.0, _MAX_BOOST * share, share + room)
 
     def draw(
-        self, size: int, travel: float, usual_weight: float, random: Random
+        self, size: int, travel: float, random: Random
     ) -> tuple[Array, np.ndarray, Replay | None]:
         """Return rows as numbers, their weights, and the replay after steps of this total pace."""
-        replay, parts, n_replayed = self.replay, [], 0
+        encoding, reservoir, replay = (
+            self.stream.encoding,
+            self.stream.reservoir,
+            self.stream.replay,
+        )
+        parts = []
+        n_replayed = 0
         if replay:
             replay = replace(replay, travel=replay.travel + travel)
             # Steps that go only part of the way need more real rows, to end where they should.
-            share, reach = self.real_share, -math.expm1(-replay.travel)
+            share = self.real_share
+            reach = -math.expm1(-replay.travel)
             n_replayed = random.host.binomial(size, 1 - max(share, min(0.5, share / reach)))
         if size > n_replayed:
-            rows, counts = self.reservoir.draw(size - n_replayed, random.host)
-            parts.append((self.encoding.read(rows), counts))
+            rows, counts = reservoir.draw(size - n_replayed, random.host)
+            parts.append((encoding.read(rows), counts))
         if replay and n_replayed:
-            replay, numbers = replay.numbers(self.encoding, n_replayed, random)
+            replay, numbers = replay.numbers(encoding, n_replayed, random)
             parts.append((numbers, np.ones(n_replayed)))
-        if self.reservoir.has_dropped_rows:
-            heaviness = min(1.0, float(self.weights.max()) / usual_weight)
+        if reservoir.has_dropped_rows:  # it may have kept none of the chunk
+            heaviness = min(1.0, float(self.weights.max()) / self.stream.scale.usual_count)
             share = heaviness * min(0.5, _DRIFT / (self.gap + 1e-9))
             weights = self.weights * (size * share / (1 - share) / self.weights.sum())
-            parts.append((self.encoding.read(self.chunk), weights))
+            parts.append((encoding.read(self.chunk), weights))
         joined = Source.concat([Source(x) for x, _ in parts]).matrix
         return joined, np.concatenate([w for _, w in parts]), replay
 
 
-def _gap(
-    encoding: Encoding, chunk: Source, reservoir: Reservoir, replay: Replay | None, random: Random
-) -> float:
+def _gap(stream: Stream, chunk: Source, random: Random) -> float:
+    encoding, reservoir, replay = stream.encoding, stream.reservoir, stream.replay
     size = min(_COMPARED_ROWS, max(64, _COMPARED_CELLS // encoding.layer.full_size))
     index = np.sort(random.host.permutation(chunk.shape[0])[:size])
     if replay and replay.weight > reservoir.total / 3:

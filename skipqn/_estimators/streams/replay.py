@@ -5,15 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from .._arrays.namespace import to_numpy
-from .._arrays.random import Random
-from .._arrays.sparse import dense
-from .._inference.analysis import Analysis
-from .._inference.sampler import Chains, Sampler
-from .._model.rbm import RBM
-from .._tables.cells.source import Source, take_columns
-from .._tables.encoders.gaussian import GaussianEncoder
-from .._tables.encoding import Encoding
+from ..._arrays.namespace import to_numpy
+from ..._arrays.random import Random
+from ..._arrays.sparse import dense
+from ..._inference.analysis import Analysis
+from ..._inference.sampler import Chains, Sampler
+from ..._model.rbm import RBM
+from ..._tables.cells.source import Source, take_columns
+from ..._tables.encoders.gaussian import GaussianEncoder
+from ..._tables.encoding import Encoding
 
 _SWEEPS, _EXACT_CELLS = 2, 2**18
 
