@@ -8,7 +8,6 @@ from pathlib import Path
 SUITES = [
     *("speed", "features", "tables", "imputation", "ratings", "classifier", "outliers"),
     "scorecard",
-    "fits",
     *("defaults", "planted", "science", "streams", "release", "scale", "exact", "paper"),
 ]
 

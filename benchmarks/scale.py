@@ -1,7 +1,6 @@
 """Time against the size of the input, and against the number of threads."""
 
 import numpy as np
-import pandas as pd
 
 from skipqn import IPQNRBM, RBMClassifier, RBMImputer, RBMOutlierDetector
 

@@ -222,3 +222,27 @@ def test_a_fit_to_incomplete_rows_stays_in_single_precision():
     model = IPQNRBM(16, n_iter=200, random_state=0)
     *_, report = prepare_fit(model._call(X)).steps
     assert report.state.average.theta.dtype == np.float32
+
+
+def test_few_rows_do_not_get_thousands_of_passes():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(150, 2)) @ rng.normal(size=(2, 30)) + 0.05 * rng.normal(size=(150, 30))
+    assert IPQNRBM(64, random_state=0).fit(X).n_iter_ < 600
+
+
+def test_a_fit_that_still_learns_earns_more_steps(bits):
+    noise = np.random.default_rng(0).permuted(bits, axis=0)
+    real, shuffled = (
+        IPQNRBM(64, random_state=0).fit(x).history_["n_steps"][-1] for x in (bits, noise)
+    )
+    assert shuffled < 350 and real > 2 * shuffled
+
+
+def test_only_clustered_data_pays_for_the_guards(monkeypatch):
+    checked = []
+    monkeypatch.setattr(course, "balanced", lambda loop, state, budget: checked.append(1) or state)
+    X = far_clusters(1500)[0]
+    IPQNRBM(24, random_state=0).fit(np.random.default_rng(0).permuted(X, axis=0))
+    assert not checked
+    IPQNRBM(24, random_state=0).fit(X)
+    assert checked

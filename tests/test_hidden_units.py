@@ -178,3 +178,23 @@ def test_shares_set_the_number_of_units_of_each_type():
     model = IPQNRBM(8, hidden=hidden, n_iter=1).fit(np.eye(4))
     model.intercept_hidden_ += 20
     assert_array_equal(model.transform(np.eye(4))[0] > 1.5, [False] * 2 + [True] * 6)
+
+
+@pytest.mark.parametrize("kept", [[0, 1], [3, 0, 2], [3, 2, 1, 0]])
+def test_pruned_units_keep_their_declared_types_when_their_biases_are_edited(kept, bits):
+    model = IPQNRBM(4, hidden={"binary": 1, "gaussian": 1}, n_iter=2, random_state=0).fit(bits)
+    field = (bits @ model.components_.T + model.intercept_hidden_ + 1)[:, kept]
+    model.components_ = model.components_[kept]
+    model.intercept_hidden_ = model.intercept_hidden_[kept] + 1
+    if len(kept) < 4:
+        with pytest.raises(ValueError, match="hidden_types_"):
+            model.transform(bits)
+    model.hidden_types_ = model.hidden_types_[kept]
+    expected = np.where(np.array(kept) < 2, 1 / (1 + np.exp(-field)), field)
+    assert_allclose(model.transform(bits), expected, atol=1e-6)
+    assert np.isfinite(model.partial_fit(bits).score(bits))
+
+
+def test_gaps_are_filled_with_more_hidden_states_than_a_float_can_count(bits):
+    model = IPQNRBM(1100, n_iter=1, random_state=0).fit(bits[:100, 20:24])
+    assert 0 < model.impute([[np.nan, 0, 0, 0]])[0, 0] < 1

@@ -147,3 +147,13 @@ def test_the_pooled_priors_gradient_is_the_slope_of_its_value(l1_ratio):
     )
     up, down = (prior.value(model.moved(e * change.theta)) for e in (1e-6, -1e-6))
     assert_allclose(prior.gradient(model) @ change.theta, (up - down) / 2e-6, rtol=1e-5)
+
+
+@pytest.mark.parametrize("share_seen", [1.0, 0.7])
+def test_a_row_far_fuller_than_trainings_is_scored_better_than_by_independent_columns(share_seen):
+    full, X = ratings()
+    model = IPQNRBM(32, visible="binary", random_state=0).fit(np.where(np.isnan(X), np.nan, X > 3))
+    rows, p = (full[:100] > 3) * 1.0, (full > 3).mean(axis=0).clip(0.01, 0.99)
+    rows[np.random.default_rng(0).random(rows.shape) > share_seen] = np.nan
+    independent = np.nansum(rows * np.log(p) + (1 - rows) * np.log(1 - p), axis=1).mean()
+    assert model.score(rows) > 0.9 * independent

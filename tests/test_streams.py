@@ -306,3 +306,10 @@ def test_any_frame_chunks_and_weights_give_a_usable_model(
     assert np.isfinite(model.score_samples(X)).all()
     assert model.impute(X).dtypes.equals(X.dtypes)
     assert model.sample(3).dtypes.equals(X.dtypes)
+
+
+def test_a_stream_after_fit_follows_a_new_prior(bits):
+    model = rbm("binary", 32, n_iter=1).fit(bits)
+    assert model.l1_ratio_ > 0
+    model.set_params(alpha=3.0, l1_ratio=0.0).partial_fit(bits[:100])
+    assert (model.alpha_, model.l1_ratio_) == (3, 0)
