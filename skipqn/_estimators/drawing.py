@@ -19,6 +19,7 @@ from .._inference.sampler import Chains, Sampler
 from .._tables.cells.source import column_name, take_rows
 from .._tables.encoders.encoder import EncodedRows
 from .._tables.encoding import checked_extent
+from .._tables.sharpening import sharpened
 from .._tables.writing import filled, given_row
 from .limits import check_memory, check_proper
 from .placement import PlacedModel, on_its_device, row_means, where_incomplete
@@ -60,13 +61,15 @@ class DrawingMethods(PlacedModel):
         check_argument("given", given, [None, Mapping])
         n_samples = int(n_samples)
         check_memory(8 * n_samples * encoding.n_columns, f"A sample of {n_samples:,} rows")
-        analysis = analysis.sharpened(_power(temperature))
+        power = _power(temperature)
+        sharp, shift = sharpened(encoding, power)
+        analysis = analysis.sharpened(power, shift)
         output = Place.of(self.components_)
         place = analysis.model.place
         random = self._random(place.single, random_state)
         if not given:
             return self._as_rows(
-                self._decoded(analysis.sample(n_samples, random), output, random), output
+                self._decoded(analysis.sample(n_samples, random), output, random, sharp), output
             )
         row, known = given_row(encoding, given, place)
         rows = (
@@ -80,7 +83,7 @@ class DrawingMethods(PlacedModel):
             else analysis.conditionals.draw(rows.repeat(part.stop - part.start), random)
             for part in blocks(n_samples, encoding.layer.size, 2**20)
         )
-        numbers = self._decoded(parts, output, random)
+        numbers = self._decoded(parts, output, random, sharp)
         row = Place.of(numbers).array(row)
         return self._as_rows(output.xp.where(output.xp.isnan(row), numbers, row), output)
 

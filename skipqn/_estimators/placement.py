@@ -186,10 +186,14 @@ class PlacedModel(BaseEstimator):
             yield where, self._encoding.rows(block, place, smooth=smooth)
 
     def _decoded(
-        self, parts: Iterable[Array], output: Place, random: Random | None = None
+        self,
+        parts: Iterable[Array],
+        output: Place,
+        random: Random | None = None,
+        encoding: Encoding | None = None,
     ) -> Array:
         """Return the numbers that blocks of means stand for, or with `random`, blocks of states."""
-        encoding = self._encoding
+        encoding = encoding or self._encoding
         # Bits need no arithmetic, and the others need float64 until they are in the input's units.
         work = output if encoding.keeps_zeros and random else output.double
         kept = output.double if encoding.readers else output

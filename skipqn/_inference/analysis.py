@@ -142,11 +142,15 @@ class Analysis:
             return self.enumeration.draw(model, index, random)[1]
         return model.place.xp.concat([c.h for c in self._population.draws(size, random, 32)])
 
-    def sharpened(self, power: int) -> "Analysis":
-        """Return the analysis of p(v) ** power, which is an RBM with copies of the hidden layer."""
+    def sharpened(self, power: int, shift: Array) -> "Analysis":
+        """Return the analysis of p(v) ** power, which is an RBM with copies of the hidden layer.
+
+        `shift` is added to its visible biases, and must be the same whenever the power is.
+        """
         if power > 1 and power not in self._tempered:
-            model, starts = self.model.raised(power), self.model.place.array(self.starts)
-            starts = model.place.xp.tile(starts, (1, power))
+            place = self.model.place
+            model = self.model.raised(power, place.array(shift))
+            starts = place.xp.tile(place.array(self.starts), (1, power))
             self._tempered = {
                 power: Analysis(model, starts, self.seed, absent_share=self.absent_share)
             }

@@ -75,14 +75,14 @@ class RBM:
         coupling = Coupling(self.coupling.visible.on_grid(feature_step), self.hidden)
         return RBM(coupling, self.place.xp.round(self.theta / weight_step) * weight_step)
 
-    def raised(self, power: int) -> "RBM":
-        """Return the model whose p(v) is proportional to this one's to a whole power."""
+    def raised(self, power: int, shift: Array | float = 0.0) -> "RBM":
+        """Return the model of p(v) ** power, with `shift` added to its visible biases."""
         xp = self.place.xp
         return RBM.from_parts(
             self.coupling.visible,
             concatenate([self.hidden] * power),
             xp.tile(self.weights, (1, power)),
-            power * self.visible_bias,
+            power * self.visible_bias + shift,
             xp.tile(self.hidden_bias, (power,)),
         )
 
