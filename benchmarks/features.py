@@ -21,7 +21,7 @@ from sklearn.neural_network import BernoulliRBM, MLPClassifier
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC
 
-from skipqn import IPQNRBM, RBMClassifier
+from skipqn import IPQNRBM
 
 from . import data
 from .harness import Options, timed
@@ -52,7 +52,6 @@ def _candidates(name: str, width: int) -> dict[str, tuple[Any, dict]]:
             {"gamma": [2 / width, 4 / width, *gammas]},
         ),
         "k-means distances": (KMeans(n, n_init=1, random_state=0), {}),
-        "RBMClassifier": (RBMClassifier(random_state=0), {}),
         "MLPClassifier": (MLPClassifier([n], random_state=0), {"alpha": [1e-3, 0.1]}),
         "SVC": (SVC(C=10), {"gamma": gammas}),
         "HistGradientBoostingClassifier": (
