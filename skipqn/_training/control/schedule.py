@@ -9,7 +9,7 @@ from ..objectives.objective import Objective
 # Steps keep their length for this share of a fit, and then shrink linearly to this share of it.
 HOLD, _FINAL_PACE = 0.4, 0.03
 _STREAM_BATCH = 48
-# A fit's first batch is this share of its rows, within bounds. The last is at most twice the share.
+# A fit's first batch is this share of its rows, within bounds.
 _BATCH_SHARE, LEAST_BATCH, _FIRST_BATCH = 0.08, 64, 256
 _MAX_BATCH, _MAX_BATCH_CELLS = 4096, 2**23
 # A batch grows with the square root of the steps, counted from so many before the first.
@@ -37,7 +37,6 @@ class Batches:
             first = largest
         else:
             suited = max(LEAST_BATCH, _BATCH_SHARE * pass_length) / objective.row_cost
-            largest = min(largest, int(2 * suited))
             first = min(largest, int(min(suited, _FIRST_BATCH / objective.row_cost)))
         return cls(max(16, int(min(first, n_rows / 200))), largest)
 
