@@ -8,6 +8,7 @@ from pathlib import Path
 SUITES = [
     *("speed", "features", "tables", "imputation", "ratings", "classifier", "outliers"),
     "scorecard",
+    "fits",
     *("defaults", "planted", "science", "streams", "release", "scale", "exact", "paper"),
 ]
 

@@ -39,8 +39,9 @@ class Persistent(Objective):
         return state, problem
 
     def expect(self, state: TrainingState, problem: Projection) -> tuple[TrainingState, Ensemble]:
-        # On an accelerator, sweeps are a small part of a step.
-        needs_more = self.is_clustered(state) or self.data.place.is_accelerator
+        # More sweeps pay only where they are cheap: on an accelerator, or in products with bits.
+        are_bits = not self.data.visible.n_own
+        needs_more = self.data.place.is_accelerator or (are_bits and self.is_clustered(state))
         n_sweeps = self.n_sweeps or (_SLOW_SWEEPS if needs_more else 1)
         chains, states = state.sampler.advance(state.model, state.chains, n_sweeps, problem.random)
         return state._replace(chains=chains), Ensemble([states])
