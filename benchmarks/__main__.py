@@ -7,6 +7,7 @@ from pathlib import Path
 
 SUITES = [
     *("speed", "features", "tables", "imputation", "ratings", "classifier", "outliers"),
+    "relations",
     "scorecard",
     "fits",
     *("defaults", "planted", "science", "streams", "release", "scale", "exact", "paper"),
@@ -23,7 +24,9 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="run a small part of each suite")
     parser.add_argument("--only", nargs="+", help="names of the data sets, or parts, to run")
     parser.add_argument("--device", help="for the speed suite, a GPU such as cuda")
-    parser.add_argument("--seeds", type=int, default=1, help="for speed, exact and scorecard")
+    parser.add_argument(
+        "--seeds", type=int, default=1, help="for speed, exact, scorecard and relations"
+    )
     parser.add_argument(
         "--n-jobs", type=int, default=2, help="processes for work that is not timed"
     )

@@ -15,6 +15,7 @@ from ._estimators.adapters import as_rbm, final_rbm
 from ._tables.comparing import TablePair
 from ._tables.encoders.binary import BinaryEncoder
 from ._tables.encoders.one_hot import OneHotEncoder
+from ._tables.relations import Relations
 from .datasets import binary_states
 
 __all__ = ["compare_samples", "kl_divergence", "log_likelihood"]
@@ -80,6 +81,10 @@ def compare_samples(X: Any, samples: Any, *, visible: Any = "auto") -> Bunch:
             Well below 1, the samples are near copies. Above 1, they stray.
         copy_share : float
             The share of the samples that are rows of `X`.
+        relations : list of str
+            The tight relations between the columns of `X`, such as "total = a + b".
+        broken_share : float
+            The share of the samples that break any of them.
     """
     pair = TablePair.of(X, samples, visible)
     errors = np.array([pair.marginal_error(i) for i in range(pair.encoding.n_columns)])
@@ -88,12 +93,17 @@ def compare_samples(X: Any, samples: Any, *, visible: Any = "auto") -> Bunch:
     own = nearest.kneighbors(real[:_NEAR_ROWS], min(2, len(real)))[0][:, -1]
     ratio = nearest.kneighbors(synthetic[:_NEAR_ROWS])[0].mean() / max(own.mean(), 1e-12)
     known = {row.tobytes() for row in pair.real + 0.0}
+    relations = Relations.find(
+        pair.encoding, pair.encoding.source_of(pair.real), np.ones(len(pair.real))
+    ).tight
     return Bunch(
         marginal_errors=errors,
         marginal_error=float(errors.mean()),
         **_pair_figures(real, synthetic, pair.column_of_feature),
         distance_ratio=float(ratio),
         copy_share=float(np.mean([row.tobytes() in known for row in pair.synthetic + 0.0])),
+        relations=relations.describe(),
+        broken_share=float(relations.are_broken(pair.synthetic).mean()),
     )
 
 

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._tables.encoders.binary import BinaryEncoder
 from .._tables.encoding import Encoding
+from .._tables.relations import Relations
 from . import attributes
 from .cd import CDRBM
 from .fitted import FittedRBM
@@ -42,7 +43,11 @@ def as_rbm(estimator: Any) -> FittedRBM:
     states = np.asarray(estimator.h_samples_) > 0.5
     units = HiddenUnits(rbm.hidden_types_, estimator.intercept_hidden_, states)
     rbm._fitted = FittedModel(
-        encoding, units, seed=0, shape=Shape("auto", "binary", len(units.types))
+        encoding,
+        Relations.none(encoding),
+        units,
+        seed=0,
+        shape=Shape("auto", "binary", len(units.types)),
     )
     rbm._n_draws = 0
     rbm._cache = {}

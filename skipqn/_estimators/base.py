@@ -18,6 +18,7 @@ from tqdm.auto import tqdm
 from .._arrays.namespace import Place, to_numpy
 from .._arrays.threads import taking_blas_threads
 from .._inference import scores
+from .._tables.relations import Relations
 from .._training.objectives.prior import Prior
 from .._training.solvers.solver import Solver
 from . import attributes, saving
@@ -32,6 +33,7 @@ from .streams.stream import Stream
 from .validation import check_parameters, check_weights
 
 _MAX_HISTORY, _KEPT_CHAINS = 1000, 256
+_SEARCH_GROWTH = 1.5
 _REMEDIES = {
     "learning_rate": "lower learning_rate or leave it 'auto'",
     "step": "leave step='auto'",
@@ -130,8 +132,9 @@ class BaseRBM(CallbackSupportMixin, FittedRBM, metaclass=ABCMeta):
                 call = self._call(X, sample_weight, is_chunk=task == "partial_fit")
                 chunk = Chunk(call, self._open_stream()) if task == "partial_fit" else None
                 run = chunk.run if chunk else prepare_fit(call)
+                relations = _relations(call, run, chunk)
                 monitor = Monitor(run, self.n_iter_no_change, call.started)
-                fitted = partial(_attributes, call, run, monitor, chunk, before)
+                fitted = partial(_attributes, call, run, relations, monitor, chunk, before)
                 # scikit-learn's callback hooks are experimental, so only callbacks rely on them.
                 if self.__dict__.get("_skl_callbacks"):
                     hook = {"X": X, "y": y, "metadata": {"sample_weight": sample_weight}}
@@ -208,8 +211,31 @@ class BaseRBM(CallbackSupportMixin, FittedRBM, metaclass=ABCMeta):
         return twin
 
 
+def _relations(call: Call, run: Run, chunk: Chunk | None) -> Relations:
+    """Search the rows for relations. A stream is searched again each time that it has grown."""
+    if not call.settings.finds_relations:
+        return Relations.none(run.encoding)
+    if chunk is None:
+        return Relations.find(run.encoding, call.source, call.weights)
+    stream = chunk.stream
+    if call.previous:
+        before = call.previous.fitted
+        stages = np.floor(np.log([before.n_rows, stream.total]) / np.log(_SEARCH_GROWTH))
+        is_due = stages[1] > stages[0] or before.encoding is not run.encoding
+        # After `fit` or saving, the earlier rows are gone, and a few new ones would show less.
+        has_rows = stream.reservoir.total >= stream.total / 2 or stream.reservoir.has_dropped_rows
+        if not (is_due and has_rows):
+            return before.relations.carried_to(run.encoding)
+    return Relations.find(run.encoding, *stream.reservoir.everything())
+
+
 def _attributes(
-    call: Call, run: Run, monitor: Monitor, chunk: Chunk | None, before: dict[str, Any]
+    call: Call,
+    run: Run,
+    relations: Relations,
+    monitor: Monitor,
+    chunk: Chunk | None,
+    before: dict[str, Any],
 ) -> dict[str, Any]:
     """Return every attribute of the estimator as fitted so far."""
     state, history = monitor.result.state, monitor.history()
@@ -225,6 +251,7 @@ def _attributes(
     )
     fitted = FittedModel(
         run.encoding,
+        relations,
         units,
         call.seed,
         call.settings.shape,
@@ -240,6 +267,7 @@ def _attributes(
         **weights,
         **attributes.descriptions(run.encoding),
         "hidden_types_": call.hidden_types.copy(),
+        "relations_": relations.describe(),
         "alpha_": state.prior.alpha,
         "l1_ratio_": state.prior.l1_ratio,
         "converged_": monitor.has_converged,

@@ -25,6 +25,11 @@ _PARAMETERS = {
         '"marginalize" takes a gap for a value that is unknown. "level" makes it a value of its '
         "own in each column that has gaps in training, so samples have gaps too.",
     ),
+    "relations": (
+        '"auto" or None',
+        "Look for tight relations between a table's columns, such as totals, which `sample` and "
+        "`impute` then keep. They have no effect on the weights, the features or the scores.",
+    ),
     "alpha": (
         'float or "auto"',
         'Strength of the prior on the weights. "auto" measures it on rows that are held out during '
@@ -146,6 +151,8 @@ precision_ : array of shape (n_features,)
     If there are Gaussian columns, 1 / variance given the hidden layer. NaN for other columns.
 categories_ : list of ndarray
     If there are columns of labels, each one's labels. None for other columns.
+relations_ : list of str
+    The relations that were found, such as "total = a + b".
 converged_ : bool
     Whether the fit had stopped gaining before it began to settle.
 alpha_, l1_ratio_ : float

@@ -1,5 +1,6 @@
 """A fitted estimator's features, and the distribution of one column given the others."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,14 +9,15 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
 from .._arrays.functions import blocks
-from .._arrays.namespace import Array, Place
+from .._arrays.namespace import Array, Place, to_numpy
 from .._arrays.products import Factor
 from .._arrays.sparse import dense
 from .._inference import scores
 from .._inference.analysis import Analysis
 from .._inference.clamping import PartialRows
-from .._tables.cells.source import naming, result_place
+from .._tables.cells.source import column_name, naming, result_place
 from .._tables.encoders.encoder import EncodedRows
+from .._tables.encoders.ranks import Ranks
 from . import attributes
 from .drawing import DrawingMethods
 from .placement import on_its_device, where_incomplete
@@ -136,20 +138,60 @@ class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ScoringMethod
         p : array of shape (n_samples, n_values)
             In the order of `column_values(column)`.
         """
-        (_, X, output), encoding = self._read(X, "column_probabilities"), self._encoding
-        position, analysis = encoding.position(column), self._analysis(self._workplace(output))
-        (encoder, i), unit, place = (
-            encoding.locate(position),
-            encoding.unit_of_column[position],
-            analysis.model.place,
-        )
+        _, X, output = self._read(X, "column_probabilities")
+        parts = list(self._probabilities(X, self._encoding.position(column), output))
+        return output.array(self._workplace(output).xp.concat(parts))
+
+    @on_its_device
+    def column_quantiles(self, X: Any, column: Any, q: Any) -> Any:
+        """Return quantiles of a numeric column, given each row's other cells.
+
+        Like `column_probabilities`, they are the RBM's own, and make no use of `relations_`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
+            The column's own cells are ignored.
+        column : str or int
+            A name or a position.
+        q : float or array-like of shape (n_quantiles,)
+            From 0 to 1.
+
+        Returns
+        -------
+        quantiles : array of shape (n_samples, n_quantiles)
+            In the column's own units, on its grid, and within its training range.
+        """
+        _, X, output = self._read(X, "column_quantiles")
+        encoding = self._encoding
+        position = encoding.position(column)
+        q = np.array(q, float, ndmin=1)
+        if q.ndim > 1 or not ((q >= 0) & (q <= 1)).all():
+            raise ValueError(f"q must be a number from 0 to 1, or a list of them. Got {q}.")
+        if position not in encoding.levels:
+            raise ValueError(
+                f"Only numeric columns have quantiles, and {column_name(encoding.names, position)} "
+                f"is {encoding.types[position]}. Use column_probabilities, or set visible."
+            )
+        ranks = Ranks.of(encoding.levels[position])
+        parts = self._probabilities(X, position, output)
+        numbers = np.concatenate([ranks.quantiles(to_numpy(p), q) for p in parts])
+        if position not in encoding.readers:
+            return output.array(numbers)
+        return encoding.cells(position, numbers.ravel()).values.reshape(numbers.shape)
+
+    def _probabilities(self, X: Array, position: int, output: Place) -> Iterator[Array]:
+        """Yield a column's distribution for blocks of rows."""
+        encoding = self._encoding
+        analysis = self._analysis(self._workplace(output))
+        place = analysis.model.place
+        encoder, i = encoding.locate(position)
         with naming(encoding.names, position):
             matrix, offset = (place.array(np.asarray(x)) for x in encoder.outcomes(i)[1:])
-        parts = [
-            unit_mean(analysis, rows, int(unit)) @ matrix + offset
-            for _, rows in self._blocks(X, place, smooth=True, keeps_sparse=False)
-        ]
-        return output.array(place.xp.clip(place.xp.concat(parts), 0.0, 1.0))
+        for _, rows in self._blocks(X, place, smooth=True, keeps_sparse=False):
+            mean = unit_mean(analysis, rows, int(encoding.unit_of_column[position]))
+            mean = mean[:, -matrix.shape[0] :]  # a number's levels come after its features
+            yield place.xp.clip(mean @ matrix + offset, 0.0, 1.0)
 
     def column_values(self, column: Any) -> np.ndarray:
         """Return a column's labels, its two values, or the mean of each of its levels."""

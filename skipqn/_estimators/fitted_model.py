@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._tables.encoding import Encoding
+from .._tables.relations import Relations
 
 
 class Shape(NamedTuple):
@@ -70,6 +71,7 @@ class FittedModel:
     Attributes
     ----------
     encoding : Encoding
+    relations : Relations
     units : HiddenUnits
     seed : int
         Of training, and of all later work that must be repeatable.
@@ -89,6 +91,7 @@ class FittedModel:
     """
 
     encoding: Encoding
+    relations: Relations
     units: HiddenUnits
     seed: int
     shape: Shape

@@ -24,6 +24,7 @@ class HFRBM(BaseRBM):
         visible: str | Mapping[Any, str] = "auto",
         hidden: str | Mapping[str, float] = "binary",
         missing: str = "marginalize",
+        relations: str | None = "auto",
         alpha: float | str = "auto",
         l1_ratio: float | str = "auto",
         sparsity: float | str | None = None,
@@ -48,6 +49,7 @@ class HFRBM(BaseRBM):
         self.visible = visible
         self.hidden = hidden
         self.missing = missing
+        self.relations = relations
         self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.sparsity = sparsity

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._arrays.namespace import Place, to_numpy
 from .._tables.encoding import Encoding
+from .._tables.relations import Relations
 from .._tables.saved import from_plain, to_plain
 from . import attributes
 from .fitted_model import FittedModel, HiddenUnits, Shape
@@ -25,6 +26,7 @@ def to_saved(state: dict[str, Any]) -> dict[str, Any]:
     if fitted := state.get("_fitted"):
         saved["_fitted"] = vars(fitted) | {
             "encoding": to_plain(fitted.encoding),
+            "relations": fitted.relations.to_plain(),
             "units": fitted.units._asdict(),
             "shape": fitted.shape._asdict(),
         }
@@ -48,18 +50,25 @@ def from_saved(saved: dict[str, Any], estimator_class: type) -> dict[str, Any]:
         _migrate_format_2(state)
     else:
         plain = state["_fitted"]
+        encoding = from_plain(plain["encoding"], version)
         built = {
-            "encoding": from_plain(plain["encoding"], version),
+            "encoding": encoding,
+            "relations": Relations.from_plain(encoding, plain["relations"]),
             "units": HiddenUnits(**plain["units"]),
             "shape": Shape(**plain["shape"]),
         }
         state["_fitted"] = FittedModel(**plain | built)
-    return state | {"_cache": {}, "_stream": None}
+    return {"relations_": []} | state | {"_cache": {}, "_stream": None}
 
 
 def _added_parameters(estimator_class: type) -> dict[str, Any]:
     """Return the parameters that older formats may lack, with the values that they behaved by."""
-    added = {"hidden": "binary", "feature_temperature": 1.0, "missing": "marginalize"}
+    added = {
+        "hidden": "binary",
+        "feature_temperature": 1.0,
+        "missing": "marginalize",
+        "relations": None,
+    }
     has_choice = "persistent" in inspect.signature(estimator_class).parameters
     return added | ({"persistent": False} if has_choice else {})
 
@@ -72,8 +81,10 @@ def _migrate_format_2(state: dict[str, Any]) -> None:
     if len(biases := np.asarray(state["intercept_hidden_"])) != len(types):
         # Format 2 gave a pruned layer's units the types of those with the nearest biases.
         state["hidden_types_"] = types[np.abs(biases[:, None] - units.biases).argmin(axis=1)]
+    encoding = from_plain(state.pop("_encoding"), 2)
     state["_fitted"] = FittedModel(
-        from_plain(state.pop("_encoding"), 2),
+        encoding,
+        Relations.none(encoding),
         units,
         state.pop("_seed"),
         Shape(memory["visible"], hidden, n_components),
@@ -94,6 +105,7 @@ def _migrate_format_1(state: dict[str, Any]) -> None:
     state["hidden_types_"] = attributes.hidden_types("binary", len(biases))
     state["_fitted"] = FittedModel(
         encoding,
+        Relations.none(encoding),
         HiddenUnits(state["hidden_types_"].copy(), biases, states),
         state.pop("_seed"),
         Shape(str(encoding.types[0]), "binary", n_trained),

@@ -22,6 +22,7 @@ class Settings:
 
     shape: Shape
     missing: str
+    finds_relations: bool
     feature_range: Any
     training: TrainingSettings
     validation_fraction: float | None
@@ -46,6 +47,7 @@ class Settings:
         return cls(
             Shape(*(copy.copy(parameters[name]) for name in Shape._fields)),
             parameters["missing"],
+            parameters["relations"] is not None,
             parameters["feature_range"],
             training,
             parameters["validation_fraction"] if parameters["early_stopping"] else None,

@@ -44,6 +44,7 @@ _ALLOWED: dict[str, list[Any]] = {
     "visible": [*TYPES, Mapping],
     "hidden": [*HIDDEN_LAYERS, Mapping],
     "missing": ["marginalize", "level"],
+    "relations": ["auto", None],
     "feature_temperature": ["auto", POSITIVE],
     "alpha": ["auto", Number(Real, 0)],
     "l1_ratio": ["auto", Number(Real, 0, 1, "[]")],

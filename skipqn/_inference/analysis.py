@@ -142,6 +142,15 @@ class Analysis:
             return self.enumeration.draw(model, index, random)[1]
         return model.place.xp.concat([c.h for c in self._population.draws(size, random, 32)])
 
+    def tilted(self, change: Array) -> "Analysis":
+        """Return the analysis of this model with a change to its visible biases."""
+        old = self.model
+        biases = old.visible_bias + change
+        model = old.with_theta(old.coupling.assemble(old.weights, biases, old.hidden_bias))
+        return Analysis(
+            model, self.starts, self.seed, self.effort, self.absent_share, self.densest_share
+        )
+
     def sharpened(self, power: int, shift: Array) -> "Analysis":
         """Return the analysis of p(v) ** power, which is an RBM with copies of the hidden layer.
 

@@ -114,7 +114,7 @@ class Pretrained(Wrapper):
 
 
 def _default_rbm(n_steps: int | None, weights: np.ndarray) -> BaseRBM:
-    rbm = IPQNRBM(sparsity="auto", feature_temperature="auto", missing="level")
+    rbm = IPQNRBM(sparsity="auto", feature_temperature="auto", missing="level", relations=None)
     if n_steps is None:
         return rbm
     n_passes = math.ceil(n_steps * min(1, _BATCH / np.count_nonzero(weights)))

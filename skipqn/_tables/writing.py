@@ -1,6 +1,5 @@
 """Put numbers back into the user's kind of container."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,9 +7,8 @@ from scipy import sparse
 
 from .._arrays.namespace import Array, Place, namespace, to_numpy
 from .cells import frames
-from .cells.column import Column, objects
-from .cells.source import Source, as_array, column_name, naming
-from .encoders.encoder import EncodedRows
+from .cells.column import objects
+from .cells.source import Source, as_array
 from .encoding import Encoding
 
 
@@ -102,31 +100,3 @@ def _filled_frame(
             dtype = frame.any_float
         changes[i] = rows[where], cells, dtype
     return frame.filled(changes)
-
-
-def given_row(
-    encoding: Encoding, given: Mapping[Any, Any], place: Place
-) -> tuple[np.ndarray, EncodedRows]:
-    """Return one row that has the given values and is otherwise missing, and its encoded form."""
-    row = np.full((1, encoding.n_columns), np.nan)
-    is_open = np.ones((1, encoding.layer.n_units), bool)
-    for column, value in given.items():
-        i = encoding.position(column)
-        with naming(encoding.names, i):
-            cell = Column.of(objects([value]))
-        row[:, i] = encoding.read_column(Source(None, [cell] * (i + 1), encoding.names), i)
-        is_open[:, encoding.unit_of_column[i]] = False
-    for encoder in encoding.encoders:
-        block = row[:, encoder.columns]
-        for i in encoder.columns[encoder.are_unfamiliar(block)[0] & (encoder.name != "numeric")]:
-            raise ValueError(
-                f"In {column_name(encoding.names, i)}, training never saw the given value."
-            )
-    rows = encoding.rows(row, place, smooth=True)
-    # Where a gap is a level, NaN has been read as that level.
-    units = encoding.unit_of_column[list(encoding.levels)]
-    if is_open[:, units].any():
-        missing = to_numpy(rows.missing).copy()
-        missing[:, units] = np.maximum(missing[:, units], is_open[:, units])
-        rows = rows._replace(missing=place.array(missing))
-    return row, rows

@@ -142,6 +142,14 @@ class Levels:
         return self.marks[np.abs(self.marks) > 0]
 
     @property
+    def ends(self) -> np.ndarray:
+        """The least and the greatest value that an interval can give."""
+        ends = self.knots[[0, -1]]
+        return (
+            self.grid.nearest(ends + np.array([0.5, -0.5]) * self.grid.step) if self.grid else ends
+        )
+
+    @property
     def n_intervals(self) -> int:
         return len(self.edges) + 1
 
