@@ -9,6 +9,7 @@ SUITES = [
     *("speed", "features", "tables", "imputation", "ratings", "classifier", "outliers"),
     "relations",
     "scorecard",
+    "columns",
     "fits",
     *("defaults", "planted", "science", "streams", "release", "scale", "exact", "paper"),
 ]
