@@ -21,7 +21,7 @@ CALENDARS = {
     "month starts": pd.date_range("1950", periods=800, freq="MS", tz="Europe/Oslo"),
     "month ends": pd.date_range("1950", periods=800, freq="ME"),
     "shop hours": QUARTER_HOURS[
-        QUARTER_HOURS.hour.isin(range(9, 17)) & (QUARTER_HOURS.weekday < 6)
+        QUARTER_HOURS.hour.isin(range(9, 17)) & (QUARTER_HOURS.day_of_week < 6)
     ],
 }
 
