@@ -59,7 +59,7 @@ def _dates_as_days(table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _after_preparation(model: Any) -> Any:
+def after_preparation(model: Any) -> Any:
     numbers = make_pipeline(SimpleImputer(strategy="median", add_indicator=True), StandardScaler())
     labels = OneHotEncoder(
         handle_unknown="ignore", min_frequency=5, max_categories=64, sparse_output=False
@@ -82,9 +82,9 @@ def models(has_classes: bool) -> dict[str, Any]:
     forest = getattr(ensemble, f"ExtraTrees{kind}")
     predictor = RBMClassifier if has_classes else RBMRegressor
     return {
-        BOOSTED: _after_preparation(boosted(random_state=0)),
-        "Linear": _after_preparation(linear()),
-        "Extra trees": _after_preparation(forest(random_state=0)),
+        BOOSTED: after_preparation(boosted(random_state=0)),
+        "Linear": after_preparation(linear()),
+        "Extra trees": after_preparation(forest(random_state=0)),
         "Features": make_pipeline(RBMFeatures(random_state=0), linear()),
         "Random features": make_pipeline(RBMFeatures(RandomWeights(), random_state=0), linear()),
         "Fine-tuned": predictor(random_state=0),
@@ -92,14 +92,14 @@ def models(has_classes: bool) -> dict[str, Any]:
     }
 
 
-def _tasks(options: Options) -> pd.Series:
+def tasks(options: Options) -> pd.Series:
     return pd.read_csv(options.data / "wide" / "index.csv", index_col="name")["task"]
 
 
 def split(options: Options, name: str, seed: int) -> tuple:
     """Return whether the target is a class, and then X, X_test, y and y_test."""
     table = pd.read_csv(options.data / "wide" / f"{name}.csv.gz").drop_duplicates()
-    has_classes = _tasks(options)[name] == "classification"
+    has_classes = tasks(options)[name] == "classification"
     target = table.pop(table.columns[-1]).to_numpy()
     n_rows = min(MAX_ROWS, int(TRAIN_SHARE * len(table)))
     return has_classes, *train_test_split(
@@ -128,7 +128,7 @@ def _results(options: Options, name: str, seed: int) -> dict[str, tuple[float, f
 
 
 def run(options: Options) -> None:
-    names = options.chosen(_tasks(options).index, 1)
+    names = options.chosen(tasks(options).index, 1)
     labels = list(models(True))
     iris = load_iris(as_frame=True)
     RBMClassifier().fit(iris.data.assign(kind=list("abc") * 50), iris.target)  # loads the kernels

@@ -8,7 +8,7 @@ from ._inference.partition import LogPartition
 from ._jobs.classifier import RBMClassifier
 from ._jobs.features import RBMFeatures
 from ._jobs.imputer import RBMImputer
-from ._jobs.outliers import RBMOutlierDetector
+from ._jobs.outliers.detector import RBMOutlierDetector
 from ._jobs.regressor import RBMRegressor
 
 __version__ = "0.2.0"

@@ -1,4 +1,4 @@
-"""What all the estimators that wrap an RBM do, and the imputer and the detector."""
+"""What all the estimators that wrap an RBM do, and the imputer."""
 
 import io
 import pickle
@@ -10,10 +10,8 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from scipy.special import expit
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
@@ -128,59 +126,3 @@ def test_the_imputer_works_in_a_cross_validated_pipeline():
     X, y = brute.clustered("gaussian", 400)
     pipeline = make_pipeline(RBMImputer(small()), LogisticRegression(solver="newton-cholesky"))
     assert cross_val_score(pipeline, holes(X, 0.2), y, cv=2).mean() > 0.8
-
-
-def test_a_cells_surprise_matches_brute_force():
-    X = brute.clustered("binary", 300)[0][:, :6]
-    detector = RBMOutlierDetector(small(visible="binary")).fit(X)
-
-    def log_p(rows):
-        return brute.log_likelihood(rows, *brute.weights(detector.estimator_))
-
-    surprise = np.transpose([-np.log(expit(log_p(X) - log_p(abs(X - e)))) for e in np.eye(6)])
-    assert_allclose(detector.explain(X), surprise - surprise.mean(axis=0), atol=1e-6)
-    assert_allclose(detector.score_samples(X), surprise.mean() - surprise.mean(axis=1), atol=1e-6)
-
-
-@pytest.fixture(scope="module")
-def detector(people):
-    return RBMOutlierDetector(small(), contamination=0.05).fit(people)
-
-
-def test_the_detector_finds_odd_cells_and_names_them(detector, people):
-    assert_allclose(np.mean(detector.predict(people) < 0), 0.05, atol=0.002)
-    usual = brute.clustered("mixed", 200, seed=1)[0]
-    moved = usual["town"].map({"Ayr": "Derby", "Bath": "Cork", "Cork": "Bath", "Derby": "Ayr"})
-    for name, values in ("town", moved), ("height", 400.0), ("town", "Ely"):
-        odd = usual.copy()
-        odd.loc[:79, name] = values
-        assert roc_auc_score(np.arange(200) >= 80, detector.decision_function(odd)) > 0.85
-        assert np.nanmean(detector.explain(odd)[:80], axis=0).argmax() == list(odd).index(name)
-
-
-def test_missing_cells_do_not_make_a_row_an_outlier_nor_hide_one(detector, people):
-    for share in 0.2, 0.5:
-        holed = holes(people, share)
-        assert_array_equal(np.isnan(detector.explain(holed)), holed.isna())
-        assert 0.02 < np.mean(detector.predict(holed) < 0) < 0.12
-    assert detector.predict(holes(people[:1], 1.0)) == 1
-
-
-def test_the_detector_needs_no_log_z(bits, monkeypatch):
-    detector = RBMOutlierDetector(small(n_components=30, n_iter=2)).fit(bits[:200])
-    monkeypatch.delattr("skipqn._inference.analysis.annealed_log_z")
-    assert np.isfinite(detector.score_samples(holes(bits[:5], 0.3))).all()
-
-
-def test_the_detectors_threshold_follows_the_weights():
-    X, cluster = brute.clustered("gaussian", 600)
-    weights = np.array([0, 1, 1, 3])[cluster]
-    is_flagged = RBMOutlierDetector(small()).fit(X, sample_weight=weights).predict(X) < 0
-    assert_allclose(np.average(is_flagged, weights=weights), 0.1, atol=0.01)
-    assert is_flagged[cluster == 0].mean() > 0.8
-
-
-@pytest.mark.parametrize("n_kinds", [1, 2, 3])
-def test_the_detector_does_not_flag_a_crowd_of_equal_rows(n_kinds):
-    X = np.tile(np.eye(3)[:n_kinds], (60, 1))
-    assert np.mean(RBMOutlierDetector(small(n_iter=3)).fit(X).predict(X) < 0) <= 0.1

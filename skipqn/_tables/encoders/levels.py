@@ -206,13 +206,6 @@ class Levels:
                 x[p[:, level] > 0.5] = mark
         return x
 
-    def distances(self, x: np.ndarray, expected: np.ndarray) -> np.ndarray:
-        """Return how far values are from those expected: a square when near, a log when far."""
-        weights = self.weights[: self.n_intervals]
-        centre = np.average(self.means, weights=weights)
-        deviation = np.average((self.means - centre) ** 2, weights=weights) ** 0.5
-        return 2 * np.log(np.hypot(1, (x - expected) / (2 * deviation))) if deviation else 0 * x
-
     @cached_property
     def _pieces(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """The level, weight and ends of each cell, and then of each atom."""
