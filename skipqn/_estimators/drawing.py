@@ -118,6 +118,7 @@ class DrawingMethods(PlacedModel):
             _beliefs(encoding, row_means(analysis, row), relations.columns),
             random.host,
             {column: allowed.ends for column, allowed in conditions.ranges.items()},
+            only_broken=True,
         )
 
     def _meeting(self, conditions: Conditions, v: Array, random: Random) -> np.ndarray:

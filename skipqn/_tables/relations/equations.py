@@ -67,6 +67,11 @@ class Equation:
         return self.is_exact or self.looseness <= TIGHT
 
     @property
+    def deviation(self) -> float:
+        """That of the residual, over all rows."""
+        return max(self.looseness, _LEAST_LOOSENESS) * self.spread
+
+    @property
     def weights(self) -> np.ndarray:
         """The factor on each f(number) in the residual."""
         return np.r_[1.0, -self.slopes]

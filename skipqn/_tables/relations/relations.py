@@ -155,6 +155,8 @@ class Relations:
         beliefs: Mapping[int, np.ndarray],
         rng: np.random.Generator | None = None,
         bounds: Mapping[int, np.ndarray] | None = None,
+        *,
+        only_broken: bool = False,
     ) -> np.ndarray:
         """Return the rows with their unknown cells changed to suit the relations.
 
@@ -167,6 +169,9 @@ class Relations:
             The RBM's distribution for each of `columns`.
         bounds : dict of int to ndarray of shape (2,)
             Ranges that some columns' draws must keep.
+        only_broken : bool
+            Leave an equation out of the rows that keep it already. The RBM knows more of a child
+            than its equation does, such as its popular values.
         """
         numbers = np.array(numbers, float)
         n_rows = len(numbers)
@@ -176,7 +181,8 @@ class Relations:
             p = {i: np.broadcast_to(x, (n_rows, x.shape[1]))[rows] for i, x in beliefs.items()}
             before = self.axes.read(numbers[rows], self.columns)
             with np.errstate(all="ignore"):  # cells with no amount are NaN, and are masked
-                table = self._imposed(before.copy(), is_unknown[rows], p, rng, ends)
+                table = self._with_labels(before.copy(), is_unknown[rows], p, rng)
+                table = self._with_numbers(table, is_unknown[rows], p, rng, ends, only_broken)
             for column in self.columns:
                 cells = table[:, column]
                 is_new = (
@@ -185,15 +191,14 @@ class Relations:
                 numbers[rows, column][is_new] = self.axes[column].write(cells[is_new])
         return numbers
 
-    def _imposed(
+    def _with_labels(
         self,
         table: np.ndarray,
         is_unknown: np.ndarray,
         beliefs: dict[int, np.ndarray],
         rng: np.random.Generator | None,
-        bounds: dict[int, np.ndarray],
     ) -> np.ndarray:
-        """Settle the labels that are parents, then their children, and then the numbers."""
+        """Settle the labels that are parents, and then the children of lookups."""
         parents = {column for relation in self._all for column in relation.parents}
         for column in sorted(parents & self.axes.labels.keys()):
             rows = np.flatnonzero(is_unknown[:, column])
@@ -205,14 +210,37 @@ class Relations:
             child = lookup.prediction(table)
             is_settled = is_unknown[:, lookup.child] & ~np.isnan(child)
             table[is_settled, lookup.child] = child[is_settled]
-        if self.equations:
-            offsets = np.stack([equation.offset(table) for equation in self.equations], axis=1)
-            system = System(self.axes, self.equations, table, is_unknown, offsets, beliefs)
-            if rng:
-                system.draw(rng, bounds)
-            else:
-                system.estimate()
         return table
+
+    def _with_numbers(
+        self,
+        table: np.ndarray,
+        is_unknown: np.ndarray,
+        beliefs: dict[int, np.ndarray],
+        rng: np.random.Generator | None,
+        bounds: dict[int, np.ndarray],
+        only_broken: bool,
+    ) -> np.ndarray:
+        """Solve the equations. To mend one may break another, which then joins it."""
+        solved = table.copy()
+        applies = np.full((len(table), len(self.equations)), not only_broken)
+        rows = np.flatnonzero(applies.any(axis=1))
+        while self.equations:
+            if len(rows):
+                some = table[rows]
+                p = {column: x[rows] for column, x in beliefs.items()}
+                system = System(self.axes, self.equations, some, is_unknown[rows], applies[rows], p)
+                if rng:
+                    system.draw(rng, bounds)
+                else:
+                    system.estimate()
+                solved[rows] = some
+            is_broken = np.transpose([e.is_broken(self.axes, solved) for e in self.equations])
+            rows = np.flatnonzero((is_broken & ~applies).any(axis=1))
+            applies |= is_broken
+            if not len(rows):
+                break
+        return solved
 
     def _evidence(
         self, column: int, table: np.ndarray, is_unknown: np.ndarray, beliefs: dict[int, np.ndarray]

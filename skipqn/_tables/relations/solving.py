@@ -22,8 +22,7 @@ class System:
     table : ndarray of shape (n_rows, n_columns)
         With guesses in its unknown cells. It is changed in place.
     is_unknown : ndarray of shape (n_rows, n_columns)
-    offsets : ndarray of shape (n_rows, n_equations)
-        Each equation's intercept and effects.
+    applies : ndarray of shape (n_rows, n_equations)
     beliefs : dict of int to ndarray of shape (n_rows, n_levels)
     """
 
@@ -33,12 +32,12 @@ class System:
         equations: list[Equation],
         table: np.ndarray,
         is_unknown: np.ndarray,
-        offsets: np.ndarray,
+        applies: np.ndarray,
         beliefs: dict[int, np.ndarray],
     ) -> None:
         self._equations = equations
         self._table = table
-        self._offsets = offsets
+        self._offsets = np.transpose([equation.offset(table) for equation in equations])
         self.columns = _parents_first(axes, equations)
         self._axes = [axes.amounts[column] for column in self.columns]
         position = {column: i for i, column in enumerate(self.columns)}
@@ -49,8 +48,8 @@ class System:
             self._weights[equation.in_logs.astype(int), members, i] = equation.weights
 
         # An equation is idle in a row where a cell has no amount, or no logarithm.
-        self._is_active = np.stack([~np.isnan(e.residual(table)) for e in equations], axis=1)
-        is_member = (self._weights != 0).any(axis=0)
+        self._is_active = applies & ~np.isnan([e.residual(table) for e in equations]).T
+        self._is_member = is_member = (self._weights != 0).any(axis=0)
         self._is_free = is_unknown[:, self.columns] & (self._is_active @ is_member.T)
         self._in_logs = self._is_active @ (self._weights[1] != 0).T
         self._is_exact = is_member[:, [equation.is_exact for equation in equations]].any(axis=1)
@@ -64,16 +63,14 @@ class System:
         for i, (column, axis) in enumerate(zip(self.columns, self._axes, strict=True)):
             self._deviations[:, i] = moments(axis, beliefs[column], self._in_logs[:, i])[1]
         self._ends = np.array([axis.ends for axis in self._axes]).T
-        self._targets = np.zeros(offsets.shape)
-        self._noise = np.tile(
-            [max(e.looseness, 1e-5) * e.spread for e in equations], (len(table), 1)
-        )
+        self._targets = np.zeros(applies.shape)
+        self._noise = np.tile([equation.deviation for equation in equations], (len(table), 1))
 
     def estimate(self) -> None:
         """Write posterior means into the table."""
         self._aim(None)
         # What an exact relation alone determines is right, even outside the training range.
-        is_member = (self._weights != 0).any(axis=0)
+        is_member = self._is_member
         is_exact = np.array([equation.is_exact for equation in self._equations])
         settles = (self._is_free @ is_member.astype(int) == 1) & self._is_active & is_exact
         self._confine(np.zeros(len(self.columns), bool), ~(settles @ is_member.T))
