@@ -13,11 +13,14 @@ rng, mass = np.random.default_rng(0), penguins["body_mass_g"]
 is_hidden = rng.random(len(mass)) < np.where(penguins["flipper_length_mm"] > 205, 0.7, 0.1)
 X = penguins.assign(body_mass_g=mass.mask(is_hidden))
 
-rbm = IPQNRBM(32, random_state=0).fit(X)
-tables = [rbm.impute(X, draw=True) for _ in range(20)]
+# Each table's model is fitted to a bootstrap sample, so the draws carry its uncertainty too.
+tables = []
+for seed in range(5):
+    weights = np.bincount(rng.integers(len(X), size=len(X)), minlength=len(X))
+    rbm = IPQNRBM(32, random_state=seed).fit(X, sample_weight=weights)
+    tables.append(rbm.impute(X, draw=True))
 
-# Rubin's rules: add the variance between the tables' estimates to that within each. All tables come
-# from one fit, so this leaves out the model's own uncertainty.
+# Rubin's rules: add the variance between the tables' estimates to that within each.
 masses = np.array([table["body_mass_g"] for table in tables])
 within = masses.var(axis=1, ddof=1).mean() / len(X)
 between = masses.mean(axis=1).var(ddof=1)

@@ -232,6 +232,7 @@ def test_gaps_that_are_levels_and_far_codes_stay_out_of_a_sum():
     filled = fitted.impute(table.assign(total=np.nan), draw=True)
     assert filled["total"].between(0, 198).all()
     assert filled["a"].isna().sum() == 151
+    assert fitted.impute(table[300:].assign(b=np.nan), draw=True)["b"].equals(table["b"][300:])
 
 
 def test_a_stream_finds_relations_and_keeps_them_when_it_is_reopened():

@@ -20,6 +20,7 @@ from .._tables.encoders.encoder import EncodedRows
 from .._tables.encoders.ranks import Ranks
 from . import attributes
 from .drawing import DrawingMethods
+from .imputing import ImputingMethods
 from .placement import on_its_device, where_incomplete
 from .scoring import ScoringMethods
 from .validation import POSITIVE, check_argument
@@ -28,7 +29,13 @@ from .validation import POSITIVE, check_argument
 _FIELD_SPREAD = 2.5
 
 
-class FittedRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ScoringMethods, DrawingMethods):
+class FittedRBM(
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    ScoringMethods,
+    DrawingMethods,
+    ImputingMethods,
+):
     """Everything that an RBM estimator does with its weights.
 
     The public attributes are the only copy of the weights, so edits to them take effect.

@@ -20,6 +20,8 @@ from .search import find_equations
 from .solving import System, moments
 
 _MOST_RELATIONS = 32
+# The search grows with the square of the columns, and a fit does not.
+_MOST_COLUMNS = 2000
 _MOST_ROWS, _LEAST_ROWS, _MOST_CELLS = 2**14, 30, 2**20
 # Labels need many rows for each to be seen, and a few coefficients do not.
 _EQUATION_ROWS = 4096
@@ -45,11 +47,13 @@ class Relations:
     def find(cls, encoding: Encoding, source: Source, weights: np.ndarray) -> "Relations":
         """Search a sample of the rows. The result depends on no seed."""
         axes = Axes(encoding)
+        if sparse.issparse(source.matrix) or source.shape[1] > _MOST_COLUMNS:
+            return cls(axes)
         has_labels = any(len(axis.numbers) > 2 for axis in axes.labels.values())
-        if sparse.issparse(source.matrix) or not (axes.amounts or has_labels):
+        if not (axes.amounts or has_labels):
             return cls(axes)
         most = min(_MOST_ROWS if axes.labels else _EQUATION_ROWS, _MOST_CELLS // source.shape[1])
-        rows = _sample(weights, max(most, 256))
+        rows = _sample(weights, most)
         if len(rows) < _LEAST_ROWS:
             return cls(axes)
         table = axes.read(to_numpy(encoding.read(source.take(rows))), axes.amounts | axes.labels)
