@@ -276,3 +276,12 @@ def test_a_comparison_counts_the_rows_that_break_a_relation():
     assert set(comparison.relations) == ORDERS
     assert comparison.broken_share == 0.25
     assert compare_samples(places(), places().assign(region="r0")).broken_share > 0.5
+
+
+def test_sums_are_found_in_numbers_that_were_written_with_six_digits():
+    a, b, c = rng(0).integers(0, 1200, (3, 900)) * rng(1).choice([0.05, 1], 900) // 1 / 9
+    table = pd.DataFrame({"a": a, "b": b, "c": c, "mean": (a + b + c) / 3, "excess": 2 * a - b - c})
+    table = table.map(lambda x: float(f"{x:.6g}"))
+    rows = model().fit(table).sample(500)
+    assert (rows["a"] + rows["b"] + rows["c"] - 3 * rows["mean"]).abs().gt(0.01).mean() < 0.01
+    assert (2 * rows["a"] - rows["b"] - rows["c"] - rows["excess"]).abs().gt(0.01).mean() < 0.01

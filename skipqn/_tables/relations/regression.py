@@ -11,6 +11,8 @@ from .equations import TIGHT, Equation, logged
 _MOST_LABELS, _MOST_INDICATORS = 32, 256
 # A row is dirty if its residual is so many times that of this quantile: 6.6 deviations if normal.
 _DIRTY_FACTOR, _CLEAN_SHARE, _TRIMMINGS = 4, 0.9, 6
+# Numbers written with six digits leave residuals of up to this share of the spread, or none at all.
+ROUNDING = 1e-4
 _LEAST_ROWS, _ROWS_PER_TERM = 20, 4
 _MOST_BINS, _ROWS_PER_BIN, _QUANTILES = 8, 100, 64
 # A coefficient becomes a round number that lies within so many standard errors, if chance
@@ -91,7 +93,7 @@ class Regression:
             )
             sizes = np.abs(cells[:, 0] - fit.predict(cells[:, 1:]))
             was_clean = is_clean
-            is_clean = sizes <= _DIRTY_FACTOR * bulk(sizes) + 1e-9 * fit.spread
+            is_clean = sizes <= _DIRTY_FACTOR * max(bulk(sizes), ROUNDING * fit.spread)
             if (is_clean == was_clean).all():
                 break
         return fit if fit.spread > 0 else None

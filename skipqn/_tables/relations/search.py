@@ -7,12 +7,13 @@ a promising choice is then mended by regression, and checked on rows that took n
 import heapq
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from .axes import Axes
 from .equations import TIGHT, Equation
-from .regression import Regression, Terms, are_far, bulk
+from .regression import ROUNDING, Regression, Terms, are_far, bulk
 
 # An equation is kept up to this looseness, and tried up to this one by the correlations.
 _LOOSE, _PROMISING = 0.4, 0.5
@@ -111,9 +112,18 @@ class _Search:
         if len(cells) < _LEAST_HELD_OUT:
             return False
         error = bulk(np.abs(cells[:, 0] - fit.predict(cells[:, 1:])))
-        usual = bulk(np.abs(fit.residuals)) + 1e-9 * fit.spread
+        usual = max(bulk(np.abs(fit.residuals)), ROUNDING * fit.spread)
         baseline = bulk(np.abs(cells[:, 0] - np.median(fit.y)))
         return error <= _HELD_OUT_SLACK * usual and error < _PROMISING * baseline
+
+
+class _Proposal(NamedTuple):
+    """A child's rough parents in each search, and then its regression. Later columns win ties."""
+
+    looseness: float
+    order: int
+    choices: list[tuple[float, list[int]]]
+    fit: Regression | None
 
 
 def find_equations(axes: Axes, table: np.ndarray, taken: set[int], most: int) -> list[Equation]:
@@ -127,39 +137,40 @@ def find_equations(axes: Axes, table: np.ndarray, taken: set[int], most: int) ->
     searches = [_Search(Terms.of(axes, table, numbers, in_logs), n_rows) for in_logs in forms]
     equations: list[Equation] = []
 
-    def proposal(child: int) -> tuple[float, int, list[tuple[float, list[int]]]]:
-        barred = taken_labels | _descendants(child, equations)
-        choices = [search.rough(child, barred) for search in searches]
-        return min(looseness for looseness, _ in choices), -child, choices
+    def barred_from(child: int) -> set[int]:
+        return _descendants(child, equations) | (taken & set(searches[0].terms.of_column))
 
-    taken_labels = taken & set(searches[0].terms.of_column)
+    def proposal(child: int) -> _Proposal:
+        choices = [search.rough(child, barred_from(child)) for search in searches]
+        return _Proposal(min(looseness for looseness, _ in choices), -child, choices, None)
+
     queue = sorted(map(proposal, numbers))
     n_tries = 0
-    while queue and queue[0][0] <= _PROMISING and len(equations) < most and n_tries < 2 * most:
-        best, order, choices = heapq.heappop(queue)
+    while queue and queue[0].looseness <= _PROMISING and len(equations) < most:
+        best, order, choices, fit = heapq.heappop(queue)
         child = -order
         if any(equation.child == child for equation in equations):
             continue
-        barred = taken_labels | _descendants(child, equations)
-        if any(barred.intersection(parents) for _, parents in choices):
+        barred = barred_from(child)
+        parents = fit.parents if fit else [column for _, some in choices for column in some]
+        if barred.intersection(parents):
             heapq.heappush(queue, proposal(child))
-            continue
-        n_tries += 1
-        fits = [
-            search.mended(child, parents, barred)
-            for search, (looseness, parents) in zip(searches, choices, strict=True)
-            if looseness <= min(_PROMISING, best + 2 * TIGHT)
-        ]
-        fit = min(filter(None, fits), key=_penalised_looseness, default=None)
-        if fit is None:
-            continue
-        columns = _oriented(fit, equations)
-        terms = next(s.terms for s in searches if s.terms.in_logs is fit.terms.in_logs)
-        final = Regression.fit(terms, columns[0], columns[1:])
-        if final and final.looseness <= _LOOSE and final.dirty_share <= _MOST_DIRTY:
-            equations.append(final.equation(axes))
-            if columns[0] != child:
-                heapq.heappush(queue, proposal(child))
+        elif fit:
+            columns = _oriented(fit, equations)
+            terms = next(s.terms for s in searches if s.terms.in_logs is fit.terms.in_logs)
+            final = Regression.fit(terms, columns[0], columns[1:])
+            if final and final.looseness <= _LOOSE and final.dirty_share <= _MOST_DIRTY:
+                equations.append(final.equation(axes))
+                heapq.heappush(queue, proposal(child))  # another column may have become the child
+        elif (n_tries := n_tries + 1) <= 2 * most:
+            fits = [
+                search.mended(child, parents, barred)
+                for search, (looseness, parents) in zip(searches, choices, strict=True)
+                if looseness <= min(_PROMISING, best + 2 * TIGHT)
+            ]
+            # The correlations may have flattered it, so it waits for its turn again.
+            if fit := min(filter(None, fits), key=_penalised_looseness, default=None):
+                heapq.heappush(queue, _Proposal(fit.looseness, order, choices, fit))
     return equations
 
 
