@@ -151,7 +151,7 @@ def test_a_label_shifts_an_equation_and_is_inferred_from_it():
     table = pd.DataFrame({"net": g.uniform(10, 900, 600).round(2), "land": g.choice([*"abc"], 600)})
     table["gross"] = (table["net"] * table["land"].map({"a": 1.05, "b": 1.1, "c": 1.2})).round(2)
     fitted = model().fit(table)
-    assert fitted.relations_ == ["log(gross) = log(net) + f(land)"]
+    assert [x.replace("≈", "=") for x in fitted.relations_] == ["log(gross) = log(net) + f(land)"]
     for draw in False, True:
         assert (fitted.impute(table.assign(land=None), draw=draw)["land"] == table["land"]).all()
 

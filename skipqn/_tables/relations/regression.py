@@ -192,8 +192,12 @@ class Regression:
             return b, float(self.y.mean() - self._centre @ b)
         b = b.copy()
         inverse = inverse.copy()
+        # Rounding errs most in the logarithms of small values, so each slope has its own variance.
+        influence = ((self.x - self._centre) @ inverse) ** 2
+        variances = self.residuals**2 @ influence / (influence.sum(axis=0) + 1e-300)
+        variances = np.maximum(variances, self._variance)
         for i in range(len(b)):
-            rounded = _roundest(b[i], (self._variance * abs(inverse[i, i])) ** 0.5)
+            rounded = _roundest(b[i], (variances[i] * abs(inverse[i, i])) ** 0.5)
             # The later coefficients are fitted again, with this one held.
             gain = inverse[i] / (inverse[i, i] or np.inf)
             b[i + 1 :] += gain[i + 1 :] * (rounded - b[i])
