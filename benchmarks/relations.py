@@ -141,7 +141,7 @@ def run(options: Options) -> None:
         "IterativeImputer's",
     ]
     options.table("multiple_imputation", header, rows)
-    names = options.chosen(name for name in _FILES if name not in ("concrete", "credit"))
+    names = options.chosen(name for name in _FILES if name not in ("concrete", "credit", "magic"))
     results = options.stages(_samples, [(name,) for name in names])
     header = [
         "Table",
