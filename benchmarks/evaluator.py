@@ -8,7 +8,7 @@ import numpy as np
 from skipqn import LogPartition
 from skipqn._arrays.random import Random
 from skipqn._inference.analysis import Analysis
-from skipqn._inference.partition import anneal_both_ways
+from skipqn._inference.log_z.partition import anneal_both_ways
 from skipqn._model.binary import Binary
 from skipqn._model.rbm import RBM
 

@@ -1,10 +1,10 @@
 """Restricted Boltzmann machines for scikit-learn, with no learning rate and a true likelihood."""
 
-from ._estimators.cd import CDRBM
-from ._estimators.hf import HFRBM
-from ._estimators.ip import IPRBM
-from ._estimators.ipqn import IPQNRBM
-from ._inference.partition import LogPartition
+from ._estimators.rbms.cd import CDRBM
+from ._estimators.rbms.hf import HFRBM
+from ._estimators.rbms.ip import IPRBM
+from ._estimators.rbms.ipqn import IPQNRBM
+from ._inference.log_z.partition import LogPartition
 from ._jobs.classifier import RBMClassifier
 from ._jobs.features import RBMFeatures
 from ._jobs.imputer import RBMImputer

@@ -17,7 +17,7 @@ from ._arrays.namespace import Array, Place
 from ._arrays.random import Random
 from ._arrays.sparse import dense
 from ._estimators.adapters import as_rbm
-from ._estimators.effects import couplings, unit_effects
+from ._estimators.methods.effects import couplings, unit_effects
 from ._inference.ensemble import Ensemble, WeightedStates
 from ._inference.enumeration import Enumeration
 from ._model.rbm import RBM

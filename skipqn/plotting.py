@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._arrays.namespace import to_numpy
 from ._estimators.adapters import as_rbm
-from ._estimators.effects import unit_effects
-from ._estimators.fitted import FittedRBM
+from ._estimators.methods.effects import unit_effects
+from ._estimators.methods.fitted import FittedRBM
 from ._tables.cells.labels import as_text
 from ._tables.cells.source import Source
 from ._tables.comparing import TablePair

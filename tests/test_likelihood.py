@@ -14,10 +14,10 @@ from skipqn._arrays.namespace import Place
 from skipqn._arrays.random import Random
 from skipqn._inference import scores
 from skipqn._inference.analysis import Analysis
-from skipqn._inference.annealing import bridge
+from skipqn._inference.chains.sampler import Sampler
 from skipqn._inference.enumeration import Enumeration
-from skipqn._inference.partition import anneal_both_ways
-from skipqn._inference.sampler import Sampler
+from skipqn._inference.log_z.annealing import bridge
+from skipqn._inference.log_z.partition import anneal_both_ways
 from skipqn._model import rbm
 from skipqn._model.binary import Binary
 

@@ -8,8 +8,8 @@ from scipy.special import logsumexp
 from skipqn._arrays.namespace import Place
 from skipqn._arrays.random import Random
 from skipqn._inference.analysis import Analysis
-from skipqn._inference.jumps import jump
-from skipqn._inference.sampler import Chains, Sampler
+from skipqn._inference.chains.jumps import jump
+from skipqn._inference.chains.sampler import Chains, Sampler
 from skipqn._model.binary import Binary
 
 from . import brute

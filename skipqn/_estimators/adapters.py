@@ -12,9 +12,9 @@ from .._tables.encoders.binary import BinaryEncoder
 from .._tables.encoding import Encoding
 from .._tables.relations import Relations
 from . import attributes
-from .cd import CDRBM
-from .fitted import FittedRBM
 from .fitted_model import FittedModel, HiddenUnits, Shape
+from .methods.fitted import FittedRBM
+from .rbms.cd import CDRBM
 
 
 def _unwrapped(estimator: Any) -> Any:

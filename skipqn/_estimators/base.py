@@ -22,10 +22,10 @@ from .._tables.relations import Relations
 from .._training.objectives.prior import Prior
 from .._training.solvers.solver import Solver
 from . import attributes, saving
-from .fitted import FittedRBM
 from .fitted_model import FittedModel, HiddenUnits
+from .methods.fitted import FittedRBM
+from .methods.placement import on_its_device, read_source
 from .monitor import Diverged, Monitor
-from .placement import on_its_device, read_source
 from .preparation import Call, Previous, Run, prepare_fit
 from .settings import Settings
 from .streams.chunk import Chunk

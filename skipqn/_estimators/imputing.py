@@ -16,7 +16,7 @@ from .._tables.encoders.encoder import EncodedRows
 from .._tables.encoding import checked_extent
 from .._tables.writing import filled
 from .beliefs import beliefs_of, hiding
-from .placement import PlacedModel, on_its_device, row_means, where_incomplete
+from .methods.placement import PlacedModel, on_its_device, row_means, where_incomplete
 from .validation import check_argument
 
 

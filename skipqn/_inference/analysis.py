@@ -8,13 +8,13 @@ from .._arrays.functions import blocks, cycle, logsumexp, softmax
 from .._arrays.namespace import Array
 from .._arrays.random import Random
 from .._model.rbm import RBM
-from .conditionals import Conditionals
+from .chains.sampler import Chains, Sampler, choose_sampler
+from .chains.sampling import Population
 from .enumeration import Enumeration
-from .own_columns import OwnColumns, draw_hidden
-from .partition import LogPartition, annealed_log_z
-from .regions import Regions
-from .sampler import Chains, Sampler, choose_sampler
-from .sampling import Population
+from .incomplete.conditionals import Conditionals
+from .incomplete.own_columns import OwnColumns, draw_hidden
+from .log_z.partition import LogPartition, annealed_log_z
+from .log_z.regions import Regions
 
 DEFAULT_TOLERANCE = 0.01
 # Bounds on one run's sweeps of single chains.

@@ -6,7 +6,7 @@ from .._arrays.functions import logsumexp
 from .._arrays.namespace import Array
 from .._model.independent import Independent
 from .._model.rbm import RBM
-from .clamping import Masked
+from .incomplete.clamping import Masked
 
 
 def draw_correction(model: RBM, v: Array, variance: Array) -> Array | float:

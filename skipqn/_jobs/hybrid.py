@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 from .._arrays.namespace import to_numpy
-from .._estimators.placement import read_source
+from .._estimators.methods.placement import read_source
 from .._tables.cells import frames
 from .._tables.cells.source import as_array
 

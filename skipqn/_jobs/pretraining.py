@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._arrays.namespace import Array
 from .._estimators.base import BaseRBM
-from .._estimators.ipqn import IPQNRBM
+from .._estimators.rbms.ipqn import IPQNRBM
 from .._estimators.validation import POSITIVE, check_argument, check_parameters
 from . import inputs
 from .clock import Clock

@@ -7,7 +7,7 @@ from sklearn.utils import Tags
 
 from .._estimators import saving
 from .._estimators.base import BaseRBM
-from .._estimators.ipqn import IPQNRBM
+from .._estimators.rbms.ipqn import IPQNRBM
 
 # Release 0.2.0 saved these estimators with no version.
 _UNMARKED_VERSION = 2

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from .._arrays.functions import at_least
 from .._arrays.namespace import Array
 from .._arrays.random import Random
-from .._inference.sampler import Chains, Sampler
+from .._inference.chains.sampler import Chains, Sampler
 from .._model.layer import Layer
 from .._model.rbm import RBM
 from .objectives.prior import Prior

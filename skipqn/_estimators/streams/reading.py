@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._arrays.namespace import Array, Place
 from ..._arrays.random import Random
-from ..._inference.sampler import Chains
+from ..._inference.chains.sampler import Chains
 from ..._model.rbm import RBM
 from ..._tables.cells.source import Source, take_columns, weighted_blocks
 from ..._tables.encoders.binary import BinaryEncoder

@@ -9,7 +9,7 @@ from ..._arrays.namespace import to_numpy
 from ..._arrays.random import Random
 from ..._arrays.sparse import dense
 from ..._inference.analysis import Analysis
-from ..._inference.sampler import Chains, Sampler
+from ..._inference.chains.sampler import Chains, Sampler
 from ..._model.rbm import RBM
 from ..._tables.cells.source import Source, take_columns
 from ..._tables.encoders.gaussian import GaussianEncoder

@@ -9,7 +9,7 @@ from sklearn.base import OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..._arrays.functions import blocks
-from ..._estimators.placement import read_source
+from ..._estimators.methods.placement import read_source
 from ..._estimators.validation import Number, check_argument, check_weights
 from ..._tables.cells.source import Source
 from ..clock import Clock

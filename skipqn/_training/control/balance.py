@@ -11,9 +11,9 @@ import numpy as np
 
 from ..._arrays.namespace import Array, to_numpy
 from ..._arrays.random import Random
+from ..._inference.chains.sampler import Chains
 from ..._inference.ensemble import Ensemble, WeightedStates
-from ..._inference.regions import N_CHAINS, N_SEARCHES, Ascent, Regions
-from ..._inference.sampler import Chains
+from ..._inference.log_z.regions import N_CHAINS, N_SEARCHES, Ascent, Regions
 from ..._model.rbm import RBM
 from ..loop import Loop
 from ..solvers import cg

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from ..._arrays.functions import inner
-from ..._inference.sampler import Chains, Sampler, choose_sampler
-from ..._inference.sampling import similarity
+from ..._inference.chains.sampler import Chains, Sampler, choose_sampler
+from ..._inference.chains.sampling import similarity
 from ..loop import Loop
 from ..solvers.preconditioner import Kronecker
 from ..state import TrainingState

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from ..._arrays.functions import at_least, at_most, inner
 from ..._arrays.namespace import Array
 from ..._arrays.random import Random
-from ..._inference.bank import Bank
-from ..._inference.clamping import PartialRows, clamped
+from ..._inference.chains.sampler import Chains
 from ..._inference.ensemble import WeightedStates
-from ..._inference.sampler import Chains
+from ..._inference.incomplete.bank import Bank
+from ..._inference.incomplete.clamping import PartialRows, clamped
 from ..._model.rbm import RBM
 from ..dataset import BatchPart
 

@@ -6,9 +6,9 @@ from functools import cached_property, lru_cache, partial
 
 from ..._arrays.namespace import Array
 from ..._arrays.random import Random
+from ..._inference.chains.sampler import Chains
 from ..._inference.ensemble import Ensemble, WeightedStates
 from ..._inference.enumeration import Enumeration
-from ..._inference.sampler import Chains
 from ..._model.rbm import RBM
 from ..solvers.cg import Curvature, summed
 from ..solvers.preconditioner import EXACT_DAMPING, Damping

@@ -9,9 +9,9 @@ from typing import Any, ClassVar, NamedTuple
 from ..._arrays.functions import inner
 from ..._arrays.namespace import Array, Place
 from ..._arrays.random import Random
-from ..._inference.bank import Bank
-from ..._inference.clamping import PartialRows
 from ..._inference.ensemble import Ensemble, WeightedStates
+from ..._inference.incomplete.bank import Bank
+from ..._inference.incomplete.clamping import PartialRows
 from ..._model.layer import Layer
 from ..._model.rbm import RBM
 from ..dataset import BatchPart, Dataset

@@ -13,9 +13,9 @@ from ..._arrays.functions import inner
 from ..._arrays.namespace import Array
 from ..._arrays.random import Random
 from ..._arrays.sparse import dense
-from ..._inference.clamping import PartialRows
+from ..._inference.chains.sampler import Chains
 from ..._inference.ensemble import Ensemble, WeightedStates
-from ..._inference.sampler import Chains
+from ..._inference.incomplete.clamping import PartialRows
 from ..._model.rbm import RBM
 from ..dataset import BatchPart, Dataset
 from ..solvers.cg import Curvature, Newton, summed

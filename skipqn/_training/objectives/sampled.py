@@ -2,9 +2,9 @@
 
 from ..._arrays.namespace import Array
 from ..._arrays.random import Random
+from ..._inference.chains.jumps import jump
+from ..._inference.chains.sampler import Chains, Sampler
 from ..._inference.ensemble import Ensemble, WeightedStates
-from ..._inference.jumps import jump
-from ..._inference.sampler import Chains, Sampler
 from ..state import TrainingState
 from .objective import Objective, Projection, window
 

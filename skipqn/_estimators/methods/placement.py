@@ -11,23 +11,23 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._arrays.functions import BLOCK_CELLS, blocks, where_rows
-from .._arrays.namespace import Array, DeviceMissing, Place, namespace, to_numpy
-from .._arrays.random import Random
-from .._arrays.sparse import dense
-from .._inference.analysis import Analysis
-from .._inference.clamping import PartialRows
-from .._model.layer import Layer
-from .._model.rbm import RBM
-from .._tables.cells import frames
-from .._tables.cells.source import Source
-from .._tables.encoders.encoder import EncodedRows
-from .._tables.encoding import Encoding
-from .._tables.writing import as_table
-from . import attributes
-from .fitted_model import FittedModel
-from .limits import check_proper
-from .validation import SEEDS, check_argument, draw_seed
+from ..._arrays.functions import BLOCK_CELLS, blocks, where_rows
+from ..._arrays.namespace import Array, DeviceMissing, Place, namespace, to_numpy
+from ..._arrays.random import Random
+from ..._arrays.sparse import dense
+from ..._inference.analysis import Analysis
+from ..._inference.incomplete.clamping import PartialRows
+from ..._model.layer import Layer
+from ..._model.rbm import RBM
+from ..._tables.cells import frames
+from ..._tables.cells.source import Source
+from ..._tables.encoders.encoder import EncodedRows
+from ..._tables.encoding import Encoding
+from ..._tables.writing import as_table
+from .. import attributes
+from ..fitted_model import FittedModel
+from ..limits import check_proper
+from ..validation import SEEDS, check_argument, draw_seed
 
 F = TypeVar("F", bound=Callable[..., Any])
 # log Z may take this share of the sweeps that training took.

@@ -5,21 +5,21 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from .._arrays.functions import blocks
-from .._arrays.namespace import Array, Place, to_numpy
-from .._model.independent import Independent
-from .._tables.cells.labels import as_text
-from .._tables.cells.source import take_rows
-from .._tables.encoders.binary import FlagEncoder
-from .._tables.encoders.categorical import CategoricalEncoder
-from .._tables.encoders.encoder import Encoder
-from .._tables.encoders.gaussian import GaussianEncoder
-from .._tables.encoders.numeric import NumericEncoder
-from .._tables.encoders.one_hot import OneHotEncoder
-from .._tables.encoders.sparse import SparseEncoder
-from .._tables.encoding import Encoding
+from ..._arrays.functions import blocks
+from ..._arrays.namespace import Array, Place, to_numpy
+from ..._model.independent import Independent
+from ..._tables.cells.labels import as_text
+from ..._tables.cells.source import take_rows
+from ..._tables.encoders.binary import FlagEncoder
+from ..._tables.encoders.categorical import CategoricalEncoder
+from ..._tables.encoders.encoder import Encoder
+from ..._tables.encoders.gaussian import GaussianEncoder
+from ..._tables.encoders.numeric import NumericEncoder
+from ..._tables.encoders.one_hot import OneHotEncoder
+from ..._tables.encoders.sparse import SparseEncoder
+from ..._tables.encoding import Encoding
+from ..limits import check_memory
 from .fitted import FittedRBM
-from .limits import check_memory
 from .placement import row_means
 
 _HOST, _MAX_ROWS = Place().double, 2000

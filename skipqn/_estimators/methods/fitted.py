@@ -8,22 +8,22 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from .._arrays.functions import blocks
-from .._arrays.namespace import Array, Place, to_numpy
-from .._arrays.products import Factor
-from .._arrays.sparse import dense
-from .._inference import scores
-from .._inference.analysis import Analysis
-from .._inference.clamping import PartialRows
-from .._tables.cells.source import column_name, naming, result_place
-from .._tables.encoders.encoder import EncodedRows
-from .._tables.encoders.ranks import Ranks
-from . import attributes
+from ..._arrays.functions import blocks
+from ..._arrays.namespace import Array, Place, to_numpy
+from ..._arrays.products import Factor
+from ..._arrays.sparse import dense
+from ..._inference import scores
+from ..._inference.analysis import Analysis
+from ..._inference.incomplete.clamping import PartialRows
+from ..._tables.cells.source import column_name, naming, result_place
+from ..._tables.encoders.encoder import EncodedRows
+from ..._tables.encoders.ranks import Ranks
+from .. import attributes
+from ..imputing import ImputingMethods
+from ..validation import POSITIVE, check_argument
 from .drawing import DrawingMethods
-from .imputing import ImputingMethods
 from .placement import on_its_device, where_incomplete
 from .scoring import ScoringMethods
-from .validation import POSITIVE, check_argument
 
 # With feature_temperature="auto", the hidden fields get this standard deviation.
 _FIELD_SPREAD = 2.5

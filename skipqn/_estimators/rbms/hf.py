@@ -1,20 +1,20 @@
-"""The IPRBM estimator."""
+"""The HFRBM estimator."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from .._training.solvers.first_order import FirstOrder
-from .base import BaseRBM
+from ..._training.solvers.hf import HF
+from ..base import BaseRBM
+from ..validation import unless_auto
 from .docstrings import documented
-from .validation import unless_auto
 
 
 @documented
-class IPRBM(BaseRBM):
-    """Restricted Boltzmann machine, trained by iterative projection with gradient steps.
+class HFRBM(BaseRBM):
+    """Restricted Boltzmann machine, trained by Hessian-free optimisation of the likelihood.
 
-    Each step completes a batch with its hidden units, and then fits the completed rows by a few
-    gradient steps. With `persistent=False` their chains start at those rows, as in the paper.
+    The likelihood's Hessian is indefinite, so conjugate gradients stop at negative curvature, and
+    the damping adapts to how well each step was predicted.
     """
 
     def __init__(
@@ -32,10 +32,8 @@ class IPRBM(BaseRBM):
         n_iter: int | str = "auto",
         batch_size: int | str | None = "auto",
         max_time: float | None = None,
-        learning_rate: float | str = "auto",
-        persistent: bool = True,
-        completion: str = "mean",
-        max_sub_iter: int = 2,
+        max_cg_iter: int | str = "auto",
+        tol: float = 0.1,
         expectation: str = "auto",
         n_gibbs_steps: int | str = "auto",
         feature_range: Any = None,
@@ -59,10 +57,8 @@ class IPRBM(BaseRBM):
         self.n_iter = n_iter
         self.batch_size = batch_size
         self.max_time = max_time
-        self.learning_rate = learning_rate
-        self.persistent = persistent
-        self.completion = completion
-        self.max_sub_iter = max_sub_iter
+        self.max_cg_iter = max_cg_iter
+        self.tol = tol
         self.expectation = expectation
         self.n_gibbs_steps = n_gibbs_steps
         self.feature_range = feature_range
@@ -74,5 +70,5 @@ class IPRBM(BaseRBM):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _solver(self) -> FirstOrder:
-        return FirstOrder(unless_auto(self.learning_rate), self.max_sub_iter)
+    def _solver(self) -> HF:
+        return HF(unless_auto(self.max_cg_iter), self.tol)

@@ -5,12 +5,12 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from .._arrays.functions import at_least, logsumexp, softmax
-from .._arrays.namespace import Array, namespace, to_numpy
-from .._arrays.products import Factor
-from .._arrays.random import Random
-from .._arrays.segments import Segments
-from .._model.rbm import RBM
+from ..._arrays.functions import at_least, logsumexp, softmax
+from ..._arrays.namespace import Array, namespace, to_numpy
+from ..._arrays.products import Factor
+from ..._arrays.random import Random
+from ..._arrays.segments import Segments
+from ..._model.rbm import RBM
 from .clamping import PartialRows
 
 _one_run = lru_cache(8)(lambda size: Segments(np.array([size])))

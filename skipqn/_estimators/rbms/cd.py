@@ -1,20 +1,20 @@
-"""The HFRBM estimator."""
+"""The CDRBM estimator."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from .._training.solvers.hf import HF
-from .base import BaseRBM
+from ..._training.solvers.first_order import FirstOrder
+from ..base import BaseRBM
+from ..validation import unless_auto
 from .docstrings import documented
-from .validation import unless_auto
 
 
 @documented
-class HFRBM(BaseRBM):
-    """Restricted Boltzmann machine, trained by Hessian-free optimisation of the likelihood.
+class CDRBM(BaseRBM):
+    """Restricted Boltzmann machine, trained by centred contrastive divergence.
 
-    The likelihood's Hessian is indefinite, so conjugate gradients stop at negative curvature, and
-    the damping adapts to how well each step was predicted.
+    This is the first-order baseline. It shares the other estimators' sampler, prior, schedule and
+    averaging.
     """
 
     def __init__(
@@ -32,8 +32,8 @@ class HFRBM(BaseRBM):
         n_iter: int | str = "auto",
         batch_size: int | str | None = "auto",
         max_time: float | None = None,
-        max_cg_iter: int | str = "auto",
-        tol: float = 0.1,
+        learning_rate: float | str = "auto",
+        persistent: bool = True,
         expectation: str = "auto",
         n_gibbs_steps: int | str = "auto",
         feature_range: Any = None,
@@ -57,8 +57,8 @@ class HFRBM(BaseRBM):
         self.n_iter = n_iter
         self.batch_size = batch_size
         self.max_time = max_time
-        self.max_cg_iter = max_cg_iter
-        self.tol = tol
+        self.learning_rate = learning_rate
+        self.persistent = persistent
         self.expectation = expectation
         self.n_gibbs_steps = n_gibbs_steps
         self.feature_range = feature_range
@@ -70,5 +70,5 @@ class HFRBM(BaseRBM):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _solver(self) -> HF:
-        return HF(unless_auto(self.max_cg_iter), self.tol)
+    def _solver(self) -> FirstOrder:
+        return FirstOrder(unless_auto(self.learning_rate), max_sub_iter=1)

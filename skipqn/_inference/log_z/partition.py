@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from .._arrays.random import Random
+from ..._arrays.random import Random
 from .annealing import bridge, log_mean
 from .regions import N_CHAINS, Regions
 

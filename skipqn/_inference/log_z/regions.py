@@ -8,14 +8,14 @@ import numpy as np
 from scipy.special import logsumexp as host_logsumexp
 from scipy.special import softmax
 
-from .._arrays.functions import logsumexp
-from .._arrays.namespace import Array, namespace, to_numpy
-from .._arrays.random import Random
-from .._model.independent import Independent
-from .._model.rbm import RBM
+from ..._arrays.functions import logsumexp
+from ..._arrays.namespace import Array, namespace, to_numpy
+from ..._arrays.random import Random
+from ..._model.independent import Independent
+from ..._model.rbm import RBM
+from ..chains.sampler import Chains, Sampler, choose_sampler
 from .annealing import Base, anneal, path
 from .modes import far_modes
-from .sampler import Chains, Sampler, choose_sampler
 
 _MAX_CLUSTERS = 32
 # A component is mixed with this share of the neutral distribution, so that it rules nothing out.

@@ -9,12 +9,12 @@ from scipy.optimize import brentq
 from scipy.special import expit, log_expit
 from scipy.special import logsumexp as host_logsumexp
 
-from .._arrays.functions import as_type_of
-from .._arrays.namespace import Array, to_numpy
-from .._arrays.random import Random
-from .._model.independent import Independent
-from .._model.rbm import RBM
-from .sampler import Chains, Sampler
+from ..._arrays.functions import as_type_of
+from ..._arrays.namespace import Array, to_numpy
+from ..._arrays.random import Random
+from ..._model.independent import Independent
+from ..._model.rbm import RBM
+from ..chains.sampler import Chains, Sampler
 
 
 class Base(NamedTuple):

@@ -7,15 +7,15 @@ from functools import cached_property
 
 import numpy as np
 
-from .._arrays.functions import blocks
-from .._arrays.namespace import Array, to_numpy
-from .._arrays.random import Random
-from .._arrays.sparse import dense
-from .._model.rbm import RBM
+from ..._arrays.functions import blocks
+from ..._arrays.namespace import Array, to_numpy
+from ..._arrays.random import Random
+from ..._arrays.sparse import dense
+from ..._model.rbm import RBM
+from ..chains.sampler import Chains, Sampler
 from .bank import Bank
 from .clamping import Masked, PartialRows, clamped
 from .conditionals import Conditionals, Results
-from .sampler import Chains, Sampler
 
 _BLOCK_CELLS, _SWEEPS = 2**20, 3
 

@@ -13,17 +13,17 @@ from typing import Protocol
 
 import numpy as np
 
-from .._arrays.functions import blocks, repeat_rows, where_rows
-from .._arrays.namespace import Array, namespace, to_numpy
-from .._arrays.random import Random, SharedRandom
-from .._model.independent import Independent
-from .._model.rbm import RBM
-from .annealing import Base, anneal, log_mean, path
+from ..._arrays.functions import blocks, repeat_rows, where_rows
+from ..._arrays.namespace import Array, namespace, to_numpy
+from ..._arrays.random import Random, SharedRandom
+from ..._model.independent import Independent
+from ..._model.rbm import RBM
+from ..chains.sampler import Chains, Sampler
+from ..enumeration import Enumeration
+from ..log_z.annealing import Base, anneal, log_mean, path
 from .bank import Bank, Weighed
 from .clamping import PartialRows, clamped
 from .completions import Completions, count_completions
-from .enumeration import Enumeration
-from .sampler import Chains, Sampler
 
 # The work for a row, as states visited times the two layers' sizes, and its bounds in states.
 _ROW_WORK, _MIN_STATES, _MAX_STATES = 2**17, 128, 4096

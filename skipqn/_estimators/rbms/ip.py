@@ -1,20 +1,20 @@
-"""The CDRBM estimator."""
+"""The IPRBM estimator."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from .._training.solvers.first_order import FirstOrder
-from .base import BaseRBM
+from ..._training.solvers.first_order import FirstOrder
+from ..base import BaseRBM
+from ..validation import unless_auto
 from .docstrings import documented
-from .validation import unless_auto
 
 
 @documented
-class CDRBM(BaseRBM):
-    """Restricted Boltzmann machine, trained by centred contrastive divergence.
+class IPRBM(BaseRBM):
+    """Restricted Boltzmann machine, trained by iterative projection with gradient steps.
 
-    This is the first-order baseline. It shares the other estimators' sampler, prior, schedule and
-    averaging.
+    Each step completes a batch with its hidden units, and then fits the completed rows by a few
+    gradient steps. With `persistent=False` their chains start at those rows, as in the paper.
     """
 
     def __init__(
@@ -34,6 +34,8 @@ class CDRBM(BaseRBM):
         max_time: float | None = None,
         learning_rate: float | str = "auto",
         persistent: bool = True,
+        completion: str = "mean",
+        max_sub_iter: int = 2,
         expectation: str = "auto",
         n_gibbs_steps: int | str = "auto",
         feature_range: Any = None,
@@ -59,6 +61,8 @@ class CDRBM(BaseRBM):
         self.max_time = max_time
         self.learning_rate = learning_rate
         self.persistent = persistent
+        self.completion = completion
+        self.max_sub_iter = max_sub_iter
         self.expectation = expectation
         self.n_gibbs_steps = n_gibbs_steps
         self.feature_range = feature_range
@@ -71,4 +75,4 @@ class CDRBM(BaseRBM):
         self.random_state = random_state
 
     def _solver(self) -> FirstOrder:
-        return FirstOrder(unless_auto(self.learning_rate), max_sub_iter=1)
+        return FirstOrder(unless_auto(self.learning_rate), self.max_sub_iter)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .._arrays.namespace import Array, to_numpy
-from .._arrays.random import Random
-from .._model.independent import Independent
-from .._model.rbm import RBM
+from ..._arrays.namespace import Array, to_numpy
+from ..._arrays.random import Random
+from ..._model.independent import Independent
+from ..._model.rbm import RBM
 
 _MAX_FAR_MODES, _KNOWN_STARTS, _CLIMBING_STEPS = 4, 48, 25
 

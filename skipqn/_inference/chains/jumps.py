@@ -6,11 +6,11 @@ given centres, and takes them by iterated importance resampling, which keeps the
 distribution exactly.
 """
 
-from .._arrays.functions import as_type_of, logsumexp
-from .._arrays.namespace import Array
-from .._arrays.random import Random
-from .._model.independent import Independent
-from .._model.rbm import RBM
+from ..._arrays.functions import as_type_of, logsumexp
+from ..._arrays.namespace import Array
+from ..._arrays.random import Random
+from ..._model.independent import Independent
+from ..._model.rbm import RBM
 from .sampler import Chains
 
 # With longer lists, one lucky draw would capture many chains.

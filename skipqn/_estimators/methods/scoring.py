@@ -8,14 +8,14 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from tqdm.auto import tqdm
 
-from .._arrays.namespace import Array, Place, to_numpy
-from .._arrays.sparse import dense, map_values
-from .._inference import scores
-from .._inference.analysis import Analysis
-from .._inference.partition import LogPartition
-from .._tables.encoders.encoder import EncodedRows
+from ..._arrays.namespace import Array, Place, to_numpy
+from ..._arrays.sparse import dense, map_values
+from ..._inference import scores
+from ..._inference.analysis import Analysis
+from ..._inference.log_z.partition import LogPartition
+from ..._tables.encoders.encoder import EncodedRows
+from ..validation import POSITIVE, check_argument, check_weights
 from .placement import PlacedModel, on_its_device, row_means, where_incomplete
-from .validation import POSITIVE, check_argument, check_weights
 
 
 class ScoringMethods(PlacedModel):

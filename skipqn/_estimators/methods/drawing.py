@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.functions import blocks
-from .._arrays.namespace import Array, Place, to_numpy
-from .._arrays.random import Random
-from .._inference.analysis import Analysis
-from .._inference.clamping import PartialRows
-from .._inference.sampler import Chains, Sampler
-from .._tables.conditions import Conditions
-from .._tables.encoders.encoder import EncodedRows
-from .._tables.sharpening import sharpened
-from .beliefs import beliefs_of, entries_of_levels, hiding
-from .limits import check_memory, check_proper
+from ..._arrays.functions import blocks
+from ..._arrays.namespace import Array, Place, to_numpy
+from ..._arrays.random import Random
+from ..._inference.analysis import Analysis
+from ..._inference.chains.sampler import Chains, Sampler
+from ..._inference.incomplete.clamping import PartialRows
+from ..._tables.conditions import Conditions
+from ..._tables.encoders.encoder import EncodedRows
+from ..._tables.sharpening import sharpened
+from ..beliefs import beliefs_of, entries_of_levels, hiding
+from ..limits import check_memory, check_proper
+from ..validation import COUNT, check_argument
 from .placement import PlacedModel, on_its_device, row_means, where_incomplete
-from .validation import COUNT, check_argument
 
 # A sampled row that breaks a relation is drawn again so many times. A warning needs such a share.
 _REDRAWS, _TOLERATED_SHARE = 5, 0.01

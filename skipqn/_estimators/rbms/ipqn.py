@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .._training.solvers.ipqn import IPQN
-from .base import BaseRBM
+from ..._training.solvers.ipqn import IPQN
+from ..base import BaseRBM
+from ..validation import unless_auto
 from .docstrings import documented
-from .validation import unless_auto
 
 
 @documented

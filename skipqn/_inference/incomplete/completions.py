@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._arrays.functions import logsumexp, softmax
-from .._arrays.namespace import Array, namespace, to_numpy
-from .._arrays.random import Random
-from .._model.rbm import RBM
+from ..._arrays.functions import logsumexp, softmax
+from ..._arrays.namespace import Array, namespace, to_numpy
+from ..._arrays.random import Random
+from ..._model.rbm import RBM
 from .clamping import PartialRows
 
 

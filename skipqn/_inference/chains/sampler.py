@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .._arrays.functions import as_type_of, cycle
-from .._arrays.namespace import Array, namespace
-from .._arrays.random import Random
-from .._model.rbm import RBM
-from .ensemble import HiddenDraws, WeightedStates
+from ..._arrays.functions import as_type_of, cycle
+from ..._arrays.namespace import Array, namespace
+from ..._arrays.random import Random
+from ..._model.rbm import RBM
+from ..ensemble import HiddenDraws, WeightedStates
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .._arrays.namespace import Array, namespace
-from .._arrays.random import Random
-from .._model.rbm import RBM
+from ..._arrays.namespace import Array, namespace
+from ..._arrays.random import Random
+from ..._model.rbm import RBM
+from ..log_z.regions import N_CHAINS, Regions
 from .jumps import jump
-from .regions import N_CHAINS, Regions
 from .sampler import Chains, Sampler
 
 _SIZE, _ANNEALING_STEPS = 512, 150

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
-from .._arrays.functions import repeat_rows
-from .._arrays.namespace import Array, Place, namespace
-from .._arrays.random import Random
-from .._model.layer import Layer
-from .._model.rbm import RBM
+from ..._arrays.functions import repeat_rows
+from ..._arrays.namespace import Array, Place, namespace
+from ..._arrays.random import Random
+from ..._model.layer import Layer
+from ..._model.rbm import RBM
 
 # A field this low stands for a probability of 0.
 _NEVER = -1e4

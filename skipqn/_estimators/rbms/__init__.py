@@ -1,0 +1,1 @@
+"""The four estimators, which differ only in their parameters and their solver."""

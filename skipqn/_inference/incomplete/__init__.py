@@ -1,0 +1,1 @@
+"""Inference given part of a row."""

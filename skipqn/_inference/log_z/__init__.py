@@ -1,0 +1,1 @@
+"""log Z by annealing, inside regions that cover the model's modes."""
