@@ -294,7 +294,7 @@ def test_a_cell_that_cannot_be_fitted_names_its_column(name, cell, table):
         ("born", 5),
         ("born", dt.datetime(2001, 1, 1, tzinfo=dt.UTC)),
         ("born", "2001-01-01T00:00+02:00"),
-        ("town", ["Ayr"]),
+        ("town", {"Ayr": 1}),
     ],
     ids=lambda x: str(x)[:8],
 )

@@ -266,7 +266,7 @@ def _attributes(
     return {
         **weights,
         **attributes.descriptions(run.encoding),
-        "hidden_types_": call.hidden_types.copy(),
+        "hidden_types_": call.hidden_types.tolist(),
         "relations_": relations.describe(),
         "alpha_": state.prior.alpha,
         "l1_ratio_": state.prior.l1_ratio,

@@ -17,9 +17,9 @@ from ..._inference.incomplete.clamping import PartialRows
 from ..._tables.conditions import Conditions
 from ..._tables.encoders.encoder import EncodedRows
 from ..._tables.sharpening import sharpened
-from ..beliefs import beliefs_of, entries_of_levels, hiding
 from ..limits import check_memory, check_proper
 from ..validation import COUNT, check_argument
+from .beliefs import beliefs_of, entries_of_levels, hiding
 from .placement import PlacedModel, on_its_device, row_means, where_incomplete
 
 # A sampled row that breaks a relation is drawn again so many times. A warning needs such a share.

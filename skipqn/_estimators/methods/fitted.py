@@ -19,9 +19,9 @@ from ..._tables.cells.source import column_name, naming, result_place
 from ..._tables.encoders.encoder import EncodedRows
 from ..._tables.encoders.ranks import Ranks
 from .. import attributes
-from ..imputing import ImputingMethods
 from ..validation import POSITIVE, check_argument
 from .drawing import DrawingMethods
+from .imputing import ImputingMethods
 from .placement import on_its_device, where_incomplete
 from .scoring import ScoringMethods
 

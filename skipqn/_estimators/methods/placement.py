@@ -80,7 +80,6 @@ class PlacedModel(BaseEstimator):
 
     components_: Array
     intercept_hidden_: Array
-    hidden_types_: np.ndarray
     device: str | None
     random_state: Any
     _fitted: FittedModel
@@ -97,6 +96,19 @@ class PlacedModel(BaseEstimator):
     @property
     def _n_features_out(self) -> int:
         return self.components_.shape[0]
+
+    @property
+    def hidden_types_(self) -> np.ndarray:
+        """Each hidden unit's type. It is kept as a list, since other array libraries lack text."""
+        if "hidden_types_" not in self.__dict__:
+            raise AttributeError("hidden_types_ exists only after a fit.")
+        types = np.array(self.__dict__["hidden_types_"], object)
+        types.flags.writeable = False  # a change to this copy would be lost
+        return types
+
+    @hidden_types_.setter
+    def hidden_types_(self, types: Any) -> None:
+        self.__dict__["hidden_types_"] = list(types)
 
     @property
     def _hidden_types(self) -> np.ndarray:

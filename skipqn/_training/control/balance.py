@@ -22,8 +22,11 @@ from .schedule import HOLD, Budget
 
 # The share of `max_time` that is kept for the check. A fit of a set length needs so many steps.
 CHECK_SHARE, _LEAST_STEPS = 0.06, 500
-# A measurement may take so many sweeps of single chains for each row drawn in training, or these.
-_SWEEPS_PER_ROW, _LEAST_SWEEPS = 0.3, 80_000
+# The check may take so many sweeps of single chains for each row drawn in training. A small model
+# may take more, up to so many multiplications and so many sweeps.
+_SWEEPS_PER_ROW, _SMALL_WORK, _SMALL_SWEEPS = 0.3, 2**31, 80_000
+# After so many rounds it stops, once it has taken that many.
+_LEAST_ROUNDS = 3
 _ROWS, _MAX_CELLS = 8192, 2**23
 _ROW_STARTS, _CHAIN_STARTS, _SUSPECTS, _KEPT_CHAINS = 320, 64, 24, 256
 _FIRST_TEMPERATURES, _MAX_ROUNDS = 24, 16
@@ -70,7 +73,8 @@ def balanced(loop: Loop, state: TrainingState, budget: Budget) -> TrainingState:
         length = shares.best_length(rises)
         # The goal loosens with the rounds, since measurements that never reach it are noise.
         is_done = divergence < n_rounds * _SMALL or n_rounds == _MAX_ROUNDS
-        is_last = is_done or not budget.allows(1, since=begun)
+        is_spent = survey.is_spent and n_rounds >= _LEAST_ROUNDS
+        is_last = is_done or is_spent or not budget.allows(1, since=begun)
         if is_last:
             length = min(length, _BLIND_RISE / max(float(rises.max()), 1e-9))
         model = model.moved(length * step)
@@ -140,9 +144,17 @@ class _Survey:
         self._random = loop.random
         self._budget = budget
         self._least_share = 0.3 / max(data.effective_size, 100)
-        self._max_sweeps = max(_LEAST_SWEEPS, _SWEEPS_PER_ROW * state.n_steps * len(state.chains))
+        self._max_sweeps = max(
+            _SWEEPS_PER_ROW * state.n_steps * len(state.chains),
+            min(_SMALL_SWEEPS, _SMALL_WORK / state.model.coupling.size),
+        )
+        self._sweeps_taken = 0
         self._n_chains, self._n_temperatures = N_CHAINS, _FIRST_TEMPERATURES
         self._suspects: list[Array] = []
+
+    @property
+    def is_spent(self) -> bool:
+        return self._sweeps_taken > self._max_sweeps
 
     def measure(self, state: TrainingState) -> _Shares:
         begun = self._budget.elapsed()
@@ -152,6 +164,7 @@ class _Survey:
         wanted /= wanted.sum()
         while True:
             ascent = regions.ascend(self._n_chains, self._n_temperatures, self._random)
+            self._sweeps_taken += self._n_chains * self._n_temperatures
             excess = regions.corrections(wanted, ascent)
             noise = wanted @ regions.log_masses(ascent)[1]
             # A gross fault needs no fine measurement.

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._arrays.functions import blocks
-from .._arrays.namespace import Array, namespace, to_numpy
-from .._arrays.random import Random
-from .._arrays.sparse import dense, map_values
-from .._inference.analysis import Analysis
-from .._tables.cells.source import column_name, take_rows
-from .._tables.encoders.encoder import EncodedRows
-from .._tables.encoding import checked_extent
-from .._tables.writing import filled
+from ..._arrays.functions import blocks
+from ..._arrays.namespace import Array, namespace, to_numpy
+from ..._arrays.random import Random
+from ..._arrays.sparse import dense, map_values
+from ..._inference.analysis import Analysis
+from ..._tables.cells.source import column_name, take_rows
+from ..._tables.encoders.encoder import EncodedRows
+from ..._tables.encoding import checked_extent
+from ..._tables.writing import filled
+from ..validation import check_argument
 from .beliefs import beliefs_of, hiding
-from .methods.placement import PlacedModel, on_its_device, row_means, where_incomplete
-from .validation import check_argument
+from .placement import PlacedModel, on_its_device, row_means, where_incomplete
 
 
 class ImputingMethods(PlacedModel):

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._arrays.namespace import Array, Place, to_numpy
-from .._tables.encoders.encoder import EncodedRows
-from .._tables.encoding import Encoding
+from ..._arrays.namespace import Array, Place, to_numpy
+from ..._tables.encoders.encoder import EncodedRows
+from ..._tables.encoding import Encoding
 
 
 def hiding(encoding: Encoding, rows: EncodedRows, is_hidden: np.ndarray) -> EncodedRows:
