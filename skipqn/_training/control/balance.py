@@ -31,7 +31,7 @@ _ROWS, _MAX_CELLS = 8192, 2**23
 _ROW_STARTS, _CHAIN_STARTS, _SUSPECTS, _KEPT_CHAINS = 320, 64, 24, 256
 _FIRST_TEMPERATURES, _MAX_ROUNDS = 24, 16
 # Nats of KL divergence between the shares: too little to mend, and too little to check again.
-_NEGLIGIBLE, _SMALL = 0.001, 0.01
+_NEGLIGIBLE, _SMALL = 0.0003, 0.004
 # A step that is not measured afterwards may raise no row by more than these nats.
 _BLIND_RISE = 1.5
 
