@@ -69,7 +69,7 @@ def balanced(loop: Loop, state: TrainingState, budget: Budget) -> TrainingState:
             best, least_divergence = state, divergence
 
         step = _mending_step(loop, state, shares)
-        rises = survey.rises(model, model.moved(step), survey.v)
+        rises = survey.rises(model, model.moved(step))
         length = shares.best_length(rises)
         # The goal loosens with the rounds, since measurements that never reach it are noise.
         is_done = divergence < n_rounds * _SMALL or n_rounds == _MAX_ROUNDS
@@ -197,10 +197,11 @@ class _Survey:
         field = model.hidden_field(model.place.xp.take(self.v, most_risen, axis=0))
         self._suspects += [heavy.h, model.hidden.draw(field, self._random)]
 
-    def rises(self, earlier: RBM, later: RBM, v: Array) -> np.ndarray:
-        """Return how much more than the average row each state has gained."""
-        of_rows, of_states = (
-            to_numpy(later.log_visible(x) - earlier.log_visible(x)) for x in (self.v, v)
+    def rises(self, earlier: RBM, later: RBM, v: Array | None = None) -> np.ndarray:
+        """Return how much more than the average row each state has gained: `v`, or the rows."""
+        of_rows = to_numpy(later.log_visible(self.v) - earlier.log_visible(self.v))
+        of_states = (
+            of_rows if v is None else to_numpy(later.log_visible(v) - earlier.log_visible(v))
         )
         return of_states - to_numpy(self._weights) @ of_rows
 
