@@ -37,6 +37,13 @@ def _write(tile: Any, width: int, out: Any, row: int, column: int) -> None:
 
 
 @inlined
+def _fill(bias: Any, first: int, height: int, tile: Any) -> None:
+    """Set tile[:height] to the biases from `first` on, in every lane."""
+    for k in range(height):
+        store(tile, k, spread(bias[u64(first + k)]))
+
+
+@inlined
 def _multiply(entries: Any, at: int, height: int, width: int, inputs: Any, tile: Any) -> None:
     """Add matrix @ inputs to the tile, for the matrix that starts at entries[at]."""
     for k in range(height):
@@ -135,8 +142,7 @@ def basis_draws(shapes: Any, entries: Any, bias: Any, field: Any, keys: Any, out
         for unit in range(len(shapes)):
             height, width = shapes[unit, 0], shapes[unit, 1]
             _read(field, row, first_function, width, inputs)
-            for k in range(height):
-                store(tile, k, spread(bias[u64(first_level + k)]))
+            _fill(bias, first_level, height, tile)
             _multiply(entries, at, height, width, inputs, tile)
             _choose(tile, height, keys, row, unit, result)
             for j in range(width):
@@ -159,8 +165,7 @@ def basis_log_sums(shapes: Any, entries: Any, bias: Any, field: Any, out: Any) -
         for unit in range(len(shapes)):
             height, width = shapes[unit, 0], shapes[unit, 1]
             _read(field, row, first_function, width, inputs)
-            for k in range(height):
-                store(tile, k, spread(bias[u64(first_level + k)]))
+            _fill(bias, first_level, height, tile)
             _multiply(entries, at, height, width, inputs, tile)
             top, total = _exponentiate(tile, height)
             _log_sum(top, total, result)
